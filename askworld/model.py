@@ -7,17 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from askworld.core.archive import read_archive, write_archive
+from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.arrays import Floats
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
 from askworld.core.episode import ANSWERED, IDLE, Episode, Limits
 from askworld.core.errors import ModelError, PluginError
-from askworld.core.files import PathLike
 from askworld.core.policy import Policy
 from askworld.core.recording import Recording
-from askworld.core.terms import Terms
-from askworld.integrators.calibration import Calibration
+from askworld.core.resource import Terms
+from askworld.data.archive import read_archive, write_archive
+from askworld.data.files import PathLike
 from askworld.registry import registry
 
 FORMAT_VERSION = 1
@@ -32,7 +32,7 @@ class Model:
     catalog: Catalog
     latency: Floats  # as recorded: [polls, LATENCY_LEVELS]
     policy: Policy
-    calibration: Calibration
+    held_out: HeldOutEpisodes
     label_sample: Sequence[int] = ()  # some of the training labels' `label_hashes`
 
     def save(self, path: PathLike) -> None:
@@ -42,7 +42,7 @@ class Model:
             "catalog": self.catalog.state(),
             "latency": self.latency,
             "policy": self.policy.state(),
-            "calibration": self.calibration.state(),
+            "calibration": self.held_out.state(),
             "label_sample": list(self.label_sample),
         }
         write_archive(path, "model", FORMAT_VERSION, state)
@@ -54,7 +54,7 @@ class Model:
         try:
             catalog = Catalog.load(state["catalog"])
             policy = registry().agents[state["agent"]].load(state["policy"], catalog)
-            calibration = Calibration.load(state["calibration"])
+            calibration = HeldOutEpisodes.load(state["calibration"])
             model = cls(state["agent"], catalog, state["latency"], policy, calibration, state["label_sample"])
             model._rehearse()
         except PluginError as error:
@@ -76,14 +76,6 @@ class Model:
     def learned_from(self, recording: Recording) -> bool:
         """Whether it was trained on some of these labels."""
         return not set(self.label_sample).isdisjoint(label_hashes(recording))
-
-    def changed_resources(self, resources: Mapping[str, Terms]) -> list[str]:
-        """The resources whose scoring settings are known to differ from those that were recorded."""
-        return [
-            name
-            for name, trained in self.catalog.resources.items()
-            if trained.fingerprint and resources[name].fingerprint not in ("", trained.fingerprint)
-        ]
 
     def _rehearse(self) -> None:
         """Decide twice, so that arrays which do not fit together fail here, and no query pays for a first call."""

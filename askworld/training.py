@@ -2,12 +2,11 @@
 
 from typing import Any
 
+from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.agent import Agent, HeldOut, Trained
 from askworld.core.errors import QueryError
-from askworld.core.recording import Recording
-from askworld.core.recording_files import RecordingSource, read_recording
-from askworld.core.training_labels import training_labels
-from askworld.integrators.calibration import Calibration
+from askworld.core.recording import Recording, training_labels
+from askworld.data.recording_files import RecordingSource, read_recording
 from askworld.model import LABELS_SAMPLED, Model, label_hashes
 from askworld.registry import registry
 
@@ -39,5 +38,5 @@ def from_sb3(agent: Any, env: Any = None) -> Model:
 
 def assemble(agent: str, recording: Recording, trained: Trained) -> Model:
     """Calibrate a trained policy on its held-out labels, and wrap it as a model."""
-    calibration, sample = Calibration.measure(trained.held_out), label_hashes(recording)[:LABELS_SAMPLED]
+    calibration, sample = HeldOutEpisodes.measure(trained.held_out), label_hashes(recording)[:LABELS_SAMPLED]
     return Model(agent, recording.catalog, recording.latency, trained.policy, calibration, sample)

@@ -21,7 +21,7 @@ from askworld.core.arrays import sigmoid
 from askworld.core.query import Budget
 from askworld.core.recording import Labels
 from askworld.core.replay import replay
-from askworld.steering import Steering
+from askworld.world.steering import Steering
 
 PRICES = {"weak": 1, "fair": 2, "strong": 8}
 FRESH = 20_000

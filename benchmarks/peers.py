@@ -8,7 +8,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from askworld.agents.baselines.today import FanOut
+from askworld.agents.baselines.fan_out import FanOut
 from askworld.core.episode import Limits
 from askworld.core.metrics import macro_f1
 from askworld.core.replay import replay

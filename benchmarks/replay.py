@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 
 import askworld
-from askworld.core.tables import write_table
+from askworld.data.tables import write_table
 
 SMALL = 1000
 # A parent's memory counts towards its child's peak, so the command is started from a small process.

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import askworld
+from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.catalog import Catalog, Feature, Poll
 from askworld.core.costs import Costs
-from askworld.integrators.calibration import Calibration
 from askworld.plugins.function import as_resource
 from tests.worlds import InOrder, noisy_world
 
@@ -29,7 +29,7 @@ def model_of(*resources, policy=None):
     polls = [Poll(item.name, "good" if item.scope == "predicate" else None) for item in resources]
     catalog = Catalog(PREDICATES, polls, [Feature(number, "good", "") for number in range(len(polls))], terms)
     latency = Costs.declared(catalog, terms).latency
-    return askworld.Model("test", catalog, latency, policy or InOrder(), Calibration.measure([]))
+    return askworld.Model("test", catalog, latency, policy or InOrder(), HeldOutEpisodes.measure([]))
 
 
 def world_of(*resources, policy=None, **options):

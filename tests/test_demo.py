@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from askworld.core.labels import read_labels
-from askworld.core.tables import Table
+from askworld.data.labels import read_labels
+from askworld.data.tables import Table
 from askworld.plugins.facts.table import normalised
 from tests.demo_project import built_demo
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import askworld
-from askworld.core import archive
 from askworld.core.episode import Limits
 from askworld.core.replay import replay
+from askworld.data import archive
 from tests.trained import noisy
 from tests.worlds import noisy_world, recording_of
 

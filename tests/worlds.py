@@ -5,7 +5,7 @@ import pandas as pd
 
 from askworld.core.episode import ANSWER, LAUNCH
 from askworld.core.policy import Decision, Policy
-from askworld.core.recording_files import read_recording
+from askworld.data.recording_files import read_recording
 
 
 def recording_of(truth, scores, *, price=None, seconds=None, latency=None, test_share=0.25):

@@ -17,6 +17,6 @@ def askworld_agents() -> dict[str, str]:
         "single-greedy": "askworld.agents.baselines.greedy:SingleGreedy",
         "multiple-greedy": "askworld.agents.baselines.greedy:MultipleGreedy",
         "greedy-miser": "askworld.agents.baselines.miser:GreedyMiser",
-        "fan-out": "askworld.agents.baselines.today:FanOut",
-        "waterfall": "askworld.agents.baselines.today:Waterfall",
+        "fan-out": "askworld.agents.baselines.fan_out:FanOut",
+        "waterfall": "askworld.agents.baselines.fan_out:Waterfall",
     }

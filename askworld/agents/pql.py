@@ -13,8 +13,8 @@ from askworld.core.catalog import Catalog
 from askworld.core.episode import ANSWER, LAUNCH
 from askworld.core.observation import Observations, Observer
 from askworld.core.policy import Integrator, Policy
-from askworld.core.progress import progress
 from askworld.integrators import load_integrator
+from askworld.progress import progress
 
 if TYPE_CHECKING:
     from askworld.envs.task import Task

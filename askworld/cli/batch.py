@@ -22,8 +22,8 @@ def command(model: Path, queries: Path, output: Path, **options: Any) -> None:
     QUERIES has the columns instance and predicate; any others are the instance's fields, and pass through to the
     output. If a live batch is stopped, the same command goes on where it was.
     """
-    from askworld.batching import batch
     from askworld.core.errors import DataError
+    from askworld.jobs.batch import batch
 
     summary = batch(model, queries, output, **options)
     if summary.resumed:

@@ -22,8 +22,8 @@ def command(recording: Path, models: tuple[Path, ...], output: Path | None, as_j
     import json
 
     from askworld.cli.outputs import REPORT
-    from askworld.core.recording_files import find_tables
-    from askworld.evaluation import evaluate
+    from askworld.data.recording_files import find_tables
+    from askworld.jobs.evaluate import evaluate
 
     if output:
         REPORT.check(output, *models, *find_tables(recording).values())

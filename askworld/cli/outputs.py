@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from askworld.core.errors import DataError
-from askworld.core.files import check_writable
+from askworld.data.files import check_writable
 
 
 class Output(NamedTuple):

@@ -13,7 +13,7 @@ from askworld.core.errors import ConfigError, DataError, PluginError, unknown
 
 if TYPE_CHECKING:
     from askworld.core.resource import Resource
-    from askworld.world.queries import QueryLike
+    from askworld.data.queries import QueryLike
 
 # Where each file of plugin_template/ goes in a new package.
 PACKAGE_FILES = (
@@ -83,7 +83,7 @@ def check(names: Sequence[str], config: Path, asked: Sequence[tuple[str, str]], 
 
 def _samples(resource: "Resource", asked: Sequence["QueryLike"], table: Path | None, labels: Path) -> list["QueryLike"]:
     """The queries that it serves. If there are none, the same instances with a predicate that it does serve."""
-    from askworld.world.queries import as_query, each_item
+    from askworld.data.queries import as_query, each_item
 
     source = asked or table or (labels if labels.is_file() else [("example", "example")])
     queries = list(map(as_query, islice(each_item(source), 10_000)))

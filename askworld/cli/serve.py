@@ -35,7 +35,7 @@ def command(
     """
     import os
 
-    from askworld.cli.server import TOKEN_VARIABLE, Settings, serve
+    from askworld.server import TOKEN_VARIABLE, Settings, serve
     from askworld.world import open
 
     settings = Settings(host, port, os.environ.get(TOKEN_VARIABLE, "").strip(), max_queries, budget)

@@ -12,14 +12,14 @@ from askworld.cli.options import PATH
 @click.option("--seed", default=0, show_default=True)
 def command(recording: Path, output: Path, agent: str, seed: int) -> None:
     """Learn what to poll from a recording."""
+    from askworld.certify.bound import what_labels_certify
     from askworld.cli.outputs import MODEL
-    from askworld.core.recording_files import find_tables
-    from askworld.integrators.precision import what_labels_certify
+    from askworld.data.recording_files import find_tables
     from askworld.training import train
 
     MODEL.check(output, *find_tables(recording).values())
     model = train(recording, agent, seed)
     model.save(output)
-    catalog, truth = model.catalog, model.calibration.truth
+    catalog, truth = model.catalog, model.held_out.truth
     click.echo(f"Wrote {output}. Predicates: {len(catalog.predicates):,}. Polls: {len(catalog.polls):,}.")
     click.echo(f"Its {what_labels_certify(int(truth.sum()), int((~truth).sum()), None)}.")

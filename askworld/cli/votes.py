@@ -99,7 +99,7 @@ def query(path: Path, attribute: str, verdict: str, entity: str | None, as_json:
 def export(path: Path, output: Path, ray: str | None, **options: Any) -> None:
     """Write the call on every entity and attribute."""
     from askworld.cli.outputs import CALLS
-    from askworld.cluster import mapping
+    from askworld.jobs.cluster import mapping
 
     CALLS.check(output, path)
     with _open(path) as kb, mapping(ray) as mapped:
@@ -151,7 +151,7 @@ def _open(path: Path, *, create: bool = False) -> "YesRateKB":
 
 
 def _print(header: Sequence[str], rows: Sequence[Sequence[object]], as_json: bool) -> None:
-    from askworld.core.tables import write_rows
+    from askworld.data.tables import write_rows
 
     if as_json:
         sys.stdout.writelines(json.dumps(dict(zip(header, row, strict=True))) + "\n" for row in rows)

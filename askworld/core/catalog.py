@@ -8,7 +8,7 @@ import numpy as np
 
 from askworld.core.arrays import State
 from askworld.core.errors import QueryError, unknown
-from askworld.core.terms import Terms
+from askworld.core.resource import Terms
 
 
 class Poll(NamedTuple):
@@ -57,6 +57,14 @@ class Catalog:
             return self._predicate_numbers[predicate]
         except KeyError:
             raise QueryError(unknown("predicate", str(predicate), self.predicates)) from None
+
+    def edited_resources(self, resources: Mapping[str, Terms]) -> list[str]:
+        """The resources whose scoring settings are known to differ from those that were recorded."""
+        return [
+            name
+            for name, trained in self.resources.items()
+            if trained.fingerprint and resources[name].fingerprint not in ("", trained.fingerprint)
+        ]
 
     def state(self) -> State:
         parts = {name: getattr(self, name) for name in ("predicates", "polls", "features", "resources")}

@@ -10,7 +10,7 @@ import numpy as np
 from askworld.core.arrays import Bools, Floats
 from askworld.core.catalog import Catalog
 from askworld.core.errors import ConfigError, listed
-from askworld.core.terms import Terms
+from askworld.core.resource import Terms
 
 # A latency distribution is kept as these quantiles. The first is the "almost no chance" of the deadline mask.
 LATENCY_LEVELS = np.linspace(0.05, 0.95, 19)

@@ -1,5 +1,6 @@
 """A recording in memory: labelled queries, with what every poll returned and how long it took."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +13,8 @@ from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.catalog import Catalog, Feature
 from askworld.core.costs import LATENCY_LEVELS, Costs
 from askworld.core.episode import draws
-from askworld.core.errors import DataError, QueryError
-from askworld.core.terms import Terms
+from askworld.core.errors import DataError, QueryError, listed
+from askworld.core.resource import Terms
 
 # What became of a recorded poll.
 NOT_MADE, OK, ERROR, TIMEOUT = range(4)
@@ -137,3 +138,28 @@ def _columns(array: NDArray[np.generic], columns: Ints, missing: object) -> Floa
         return array  # type: ignore[return-value]
     padded = np.pad(array, ((0, 0), (0, 1)))
     return np.where(columns >= 0, padded[:, columns], missing)  # type: ignore[call-overload,no-any-return]
+
+
+log = logging.getLogger("askworld")
+
+
+def training_labels(recording: Recording) -> Recording:
+    """The part of a recording to learn from. Predicates that have only test labels are left out."""
+    data = recording.training()
+    check_both_classes(int(data.labels.truth.sum()), len(data))
+    if not data.polls_listed:
+        log.warning("the recording has no polls.csv, so every poll counts as made, in its declared seconds")
+    catalog = data.catalog
+    taught = [catalog.predicates[number] for number in sorted(set(data.labels.predicate.tolist()))]
+    if untaught := sorted(set(catalog.predicates).difference(taught)):
+        log.warning("left out, as they have no training labels: %s", listed(untaught))
+        return data.aligned(type(catalog)(taught, catalog.polls, catalog.features, catalog.resources))
+    return data
+
+
+def check_both_classes(positives: int, total: int) -> None:
+    """Refuse training labels that nothing can be learned from."""
+    if total == 0:
+        raise DataError("there are no labels to train on (rows with split=test are never trained on)")
+    if positives in (0, total):
+        raise DataError(f"every training label is {'yes' if positives else 'no'}; both yes and no are needed")

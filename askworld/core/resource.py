@@ -8,13 +8,44 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import msgspec
 
 from askworld.core.errors import ConfigError, unknown
 from askworld.core.query import NO_FIELDS
-from askworld.core.terms import Cost, Scope, Terms
+
+Scope = Literal["predicate", "instance"]
+
+
+class Cost(NamedTuple):
+    """What one poll is declared to take."""
+
+    seconds: float
+    price: float
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """The part of a resource that planning needs. A config, a recording and a model each hold a copy."""
+
+    scope: Scope
+    cost: Cost
+    overrides: Mapping[str, Cost] = field(default_factory=dict)  # by predicate
+    cross_predicate: bool = True
+    fingerprint: str = ""  # of the scoring settings; empty when unknown
+
+    def __post_init__(self) -> None:
+        if self.scope not in ("predicate", "instance"):
+            raise ValueError(f"scope must be 'predicate' or 'instance', not {self.scope!r}")
+        for cost in (self.cost, *self.overrides.values()):
+            for name, amount in cost._asdict().items():
+                if isinstance(amount, bool) or not isinstance(amount, int | float) or not 0 <= amount < math.inf:
+                    raise ValueError(f"{name} must be a finite number of zero or more, not {amount!r}")
+
+    def cost_of(self, predicate: str | None) -> Cost:
+        return self.overrides.get(predicate or "", self.cost)
+
 
 # About one predicate: a score, named signals, or None for no opinion.
 Score = float | bool | Mapping[str, float | bool | None] | None

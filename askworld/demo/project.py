@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from askworld.core.errors import AskWorldError, DataError
-from askworld.core.files import PathLike, replacing
+from askworld.data.files import PathLike, replacing
 from askworld.registry.config import DEFAULT_CONFIG
 
 HERE = Path(__file__).parent
@@ -33,7 +33,7 @@ def build(folder: PathLike = "askworld-demo", say: Callable[[str], object] = lam
         raise DataError(f"{folder} has other files in it; name a new or empty folder for the demo")
     _write_inputs(folder, say)
 
-    from askworld.recorder import record
+    from askworld.jobs.record import record
     from askworld.training import train
 
     say("Recording what every resource says about every label")

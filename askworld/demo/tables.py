@@ -4,13 +4,13 @@ import random
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from askworld.core.labels import Label
 from askworld.core.query import NO_FIELDS
-from askworld.core.recording_files import LABELS_HEADER
-from askworld.core.tables import write_table
+from askworld.data.labels import Label
+from askworld.data.recording_files import LABELS_HEADER
+from askworld.data.tables import write_table
 from askworld.demo import lists
+from askworld.jobs.record.labels import drawn_negatives
 from askworld.plugins.facts.table import normalised
-from askworld.recorder.labels import drawn_negatives
 
 LABELS_PER_CATEGORY = 60
 EXAMPLES_PER_CATEGORY = 300

@@ -10,7 +10,7 @@ from askworld.core.answer import likelier_side
 from askworld.core.arrays import Bools
 from askworld.core.observation import Observations
 from askworld.core.policy import Policy
-from askworld.core.recording_files import RecordingSource
+from askworld.data.recording_files import RecordingSource
 from askworld.envs.batch import Batch
 from askworld.envs.render import describe
 from askworld.envs.task import Task

@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from askworld.core.arrays import Bools, Ints
 from askworld.core.errors import QueryError
 from askworld.core.observation import Observations
-from askworld.core.recording_files import RecordingSource
+from askworld.data.recording_files import RecordingSource
 from askworld.envs.batch import Batch
 from askworld.envs.task import Task
 

@@ -15,9 +15,8 @@ from askworld.core.errors import DataError, QueryError, unknown
 from askworld.core.observation import BOUND, Observer
 from askworld.core.policy import Policy
 from askworld.core.query import Budget
-from askworld.core.recording import Recording
-from askworld.core.recording_files import RecordingSource, read_recording
-from askworld.core.training_labels import training_labels
+from askworld.core.recording import Recording, training_labels
+from askworld.data.recording_files import RecordingSource, read_recording
 from askworld.integrators.svm_training import SvmFit, fit_svm
 
 Split = Literal["train", "validation", "test"]

@@ -8,7 +8,7 @@ from gymnasium.vector.utils import batch_space
 
 from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.observation import Observations
-from askworld.core.recording_files import RecordingSource
+from askworld.data.recording_files import RecordingSource
 from askworld.envs.batch import Batch
 from askworld.envs.render import describe
 from askworld.envs.task import Task

@@ -9,7 +9,7 @@ from rapidfuzz import fuzz
 
 from askworld.core.errors import ConfigError
 from askworld.core.resource import Opinion, Request
-from askworld.core.tables import TableSource
+from askworld.data.tables import TableSource
 from askworld.plugins.facts.cache import Arrays, cached
 from askworld.plugins.facts.index import FactIndex, index_facts
 from askworld.plugins.facts.source import RECENT_NAMES, FactSource, opinion_for

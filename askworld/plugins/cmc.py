@@ -11,14 +11,14 @@ import numpy as np
 
 from askworld.core.arrays import Bools, Ints, sigmoid
 from askworld.core.errors import DataError
-from askworld.core.labels import TEST_SPLITS
-from askworld.core.progress import progress
 from askworld.core.resource import Opinion, Request
-from askworld.core.tables import TableSource
+from askworld.data.labels import TEST_SPLITS
+from askworld.data.tables import TableSource
 from askworld.plugins.facts.cache import Arrays, cached
 from askworld.plugins.facts.index import name_hash
 from askworld.plugins.facts.source import RECENT_NAMES, FactSource, opinion_for
 from askworld.plugins.facts.table import normalised, read_facts
+from askworld.progress import progress
 
 FOLDS = 5
 MAX_EXAMPLES = 500_000

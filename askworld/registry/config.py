@@ -9,9 +9,8 @@ from typing import Any
 import msgspec
 
 from askworld.core.errors import AskWorldError, ConfigError, unknown
-from askworld.core.files import PathLike
-from askworld.core.resource import COMMON_KEYS, Resource
-from askworld.core.terms import Cost
+from askworld.core.resource import COMMON_KEYS, Cost, Resource
+from askworld.data.files import PathLike
 from askworld.registry.discovery import registry
 
 DEFAULT_CONFIG = "askworld.toml"

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
-from askworld.agents.baselines import TODAY
-from askworld.evaluation.results import Curves, Evaluation, ModelResult, Point
+from askworld.agents.baselines import EVERYDAY
 from askworld.report.page import COLOURS, Page
+from askworld.report.results import Curves, Evaluation, ModelResult, Point
 from askworld.report.wording import amount, duration
 
 if TYPE_CHECKING:
@@ -76,12 +76,12 @@ def _on_scale(by_deadline: Sequence[Point]) -> Sequence[Point]:
 
 def _styled(evaluation: Evaluation) -> Iterator[tuple[Curves, dict[str, Any]]]:
     """Models stand out, what people run today is dashed, and the paper's baselines recede."""
-    baselines = sorted(evaluation.baselines, key=lambda curves: curves.name not in TODAY)
+    baselines = sorted(evaluation.baselines, key=lambda curves: curves.name not in EVERYDAY)
     for curves, colour in zip((*evaluation.models, *baselines), cycle(COLOURS), strict=False):
         style = {"label": curves.name, "color": colour, "marker": "o"}
         if isinstance(curves, ModelResult):
             yield curves, style | {"linewidth": 2.4, "markersize": 4.5, "zorder": 5}
-        elif curves.name in TODAY:
+        elif curves.name in EVERYDAY:
             yield curves, style | {"linewidth": 1.6, "markersize": 3, "linestyle": "--", "zorder": 4}
         else:
             yield curves, style | {"linewidth": 1, "markersize": 2, "alpha": 0.55}

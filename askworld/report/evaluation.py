@@ -7,9 +7,9 @@ from itertools import accumulate
 import numpy as np
 
 from askworld.core.query import DEFAULT_DEADLINE
-from askworld.evaluation.results import TOLERANCE, Curves, Evaluation, ModelResult, Scores, Worth, good_enough
 from askworld.report.charts import draw_confidence, draw_deadlines, draw_spend
 from askworld.report.page import Cell, Page
+from askworld.report.results import TOLERANCE, Curves, Evaluation, ModelResult, Scores, Worth, good_enough
 from askworld.report.text import TextPage
 from askworld.report.wording import amount, duration, flags, interval, share, spending_flag
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 
-from askworld.core.files import PathLike, replacing
+from askworld.data.files import PathLike, replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

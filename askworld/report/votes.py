@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
-from askworld.core.files import PathLike
+from askworld.data.files import PathLike
 from askworld.plugins.yesrate.evaluation import Evaluation, Reliability
 from askworld.report.page import Cell, Page
 
@@ -27,7 +27,9 @@ def save_report(evaluation: Evaluation, path: PathLike) -> None:
         _promise(page, evaluation)
     if evaluation.scores:
         _scores(page, evaluation)
-    page.section("Calibration", "Each prior is held out from its pair's votes. Calibrated ones follow the diagonal.")
+    page.section(
+        "HeldOutEpisodes", "Each prior is held out from its pair's votes. Calibrated ones follow the diagonal."
+    )
     for curve in evaluation.reliability:
         _reliability(page, curve)
     _tau(page, evaluation)

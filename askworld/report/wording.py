@@ -8,7 +8,7 @@ import numpy as np
 from askworld.report.page import Cell
 
 if TYPE_CHECKING:
-    from askworld.evaluation.results import Estimate
+    from askworld.report.results import Estimate
 
 
 def amount(value: float) -> str:

@@ -10,14 +10,14 @@ from typing import NamedTuple
 from askworld.core.answer import PollTrace
 from askworld.core.errors import ConfigError, QueryError, listed
 from askworld.core.resource import Request, Resource, Source
-from askworld.core.runtime import Gate, open_gates, poll_once
-from askworld.core.runtime.outcome import describe
-from askworld.core.tables import TableSource
+from askworld.data.queries import QueryLike, as_query, each_item
+from askworld.data.tables import TableSource
 from askworld.plugins.function import as_resource
 from askworld.report.wording import duration
+from askworld.runtime import ResourceClient, open_clients, poll_once
+from askworld.runtime.outcome import describe
 from askworld.testing.findings import Finding, Report
 from askworld.testing.watching import Watched, WatchedCoroutine, stalls, watch
-from askworld.world.queries import QueryLike, as_query, each_item
 
 LEAST_POLLS, MOST_POLLS = 3, 5
 STALL_SECONDS = 0.02
@@ -44,7 +44,7 @@ async def check_resource(
     requests, watched, report = _requests(resource, queries), watch(resource.source), Report(resource.name)
     tasks_before = asyncio.all_tasks()
     try:
-        async with open_gates([dataclasses.replace(resource, source=watched, retries=0, cache_size=0)]) as gates:
+        async with open_clients([dataclasses.replace(resource, source=watched, retries=0, cache_size=0)]) as gates:
             await Examination(gates[resource.name], watched, report, timeout).run(requests)
             report.findings.append(_fingerprint(resource))
             report.polls, report.spent = gates[resource.name].wanted, gates[resource.name].purse.spent
@@ -57,7 +57,7 @@ async def check_resource(
 
 @dataclasses.dataclass
 class Examination:
-    gate: Gate
+    gate: ResourceClient
     watched: Watched
     report: Report
     timeout: float

@@ -8,8 +8,8 @@ from dataclasses import KW_ONLY, dataclass, field
 
 from askworld.core.errors import PollError, QueryError, RequestError
 from askworld.core.recording import ERROR, NOT_MADE, TIMEOUT, Recording
-from askworld.core.recording_files import RecordingSource, read_recording
 from askworld.core.resource import Opinion, Request, Resource, Score, Source
+from askworld.data.recording_files import RecordingSource, read_recording
 
 
 @dataclass(eq=False)

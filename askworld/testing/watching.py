@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from askworld.core.resource import Priced, Request, Resource, Source
-from askworld.core.runtime.outcome import describe
+from askworld.runtime.outcome import describe
 
 
 class Watched(Source):

@@ -10,10 +10,10 @@ from typing import Unpack
 from askworld.core.answer import Answer
 from askworld.core.episode import Limits
 from askworld.core.query import BudgetOptions, Query
-from askworld.core.runtime.background import Background
-from askworld.core.runtime.stream import READ_AHEAD
-from askworld.core.tables import TableSource
-from askworld.world.queries import FieldValues, QueryLike, each_item
+from askworld.data.queries import FieldValues, QueryLike, each_item
+from askworld.data.tables import TableSource
+from askworld.runtime.background import Background
+from askworld.runtime.stream import READ_AHEAD
 from askworld.world.world import AT_ONCE, World
 
 END: QueryLike = []  # known by its identity

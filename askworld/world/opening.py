@@ -5,20 +5,19 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 
+from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.acting import CallablePolicy, Choose
 from askworld.core.costs import Costs
 from askworld.core.errors import ConfigError, listed
-from askworld.core.files import PathLike
 from askworld.core.observation import Observer
 from askworld.core.policy import Policy
-from askworld.core.resource import Resource
-from askworld.core.runtime import Engine, Purse, open_gates
-from askworld.core.runtime.pauses import short_collections
-from askworld.core.terms import Cost, Terms
-from askworld.integrators.calibration import Calibration
+from askworld.core.resource import Cost, Resource, Terms
+from askworld.data.files import PathLike
 from askworld.model import Model, as_model
 from askworld.plugins.function import as_resource
 from askworld.registry.config import DEFAULT_CONFIG, read_config
+from askworld.runtime import Engine, SpendAccount, open_clients
+from askworld.runtime.pauses import short_collections
 from askworld.world.blocking import BlockingWorld
 from askworld.world.world import World
 
@@ -77,11 +76,11 @@ class Opening:
 async def _opened(
     model: Model, resources: Sequence[Resource], total_spend: float | None, ledger: PathLike | None, share: float
 ) -> AsyncIterator[World]:
-    with Purse(total_spend, ledger) as purse:
-        async with open_gates(resources, purse, share) as gates:
+    with SpendAccount(total_spend, ledger) as purse:
+        async with open_clients(resources, purse, share) as gates:
             terms = {resource.name: resource.terms() for resource in resources}
             engine = Engine(model.catalog, model.costs(terms), model.policy, gates, purse)
-            if changed := model.changed_resources(terms):
+            if changed := model.catalog.edited_resources(terms):
                 log.warning("changed since recording, so no precision is certified: %s", listed(changed))
             try:
                 with short_collections():
@@ -110,4 +109,4 @@ def _with_policy(model: Model, policy: Policy | Choose) -> Model:
         if not callable(policy):
             raise ConfigError(f"policy must be a Policy or a function, not a {type(policy).__name__}")
         policy = CallablePolicy(policy, Observer(model.catalog), model.policy.integrator)
-    return replace(model, policy=policy, calibration=Calibration.measure([]))
+    return replace(model, policy=policy, held_out=HeldOutEpisodes.measure([]))

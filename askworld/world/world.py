@@ -8,12 +8,12 @@ from askworld.core.answer import Answer
 from askworld.core.episode import Limits
 from askworld.core.errors import QueryError
 from askworld.core.query import Budget, BudgetOptions, Query
-from askworld.core.runtime import Engine
-from askworld.core.runtime.stream import stream
-from askworld.core.terms import Terms
+from askworld.core.resource import Terms
+from askworld.data.queries import FieldValues, Queries, checked_query, each_query
 from askworld.model import Model
-from askworld.steering import Steering
-from askworld.world.queries import FieldValues, Queries, checked_query, each_query
+from askworld.runtime import Engine
+from askworld.runtime.stream import stream
+from askworld.world.steering import Steering
 
 AT_ONCE = 100
 
@@ -23,7 +23,7 @@ class World:
 
     def __init__(self, model: Model, engine: Engine, terms: Mapping[str, Terms]) -> None:
         self.model, self.terms = model, terms
-        self.changed_resources = model.changed_resources(terms)  # in their scoring settings, since recording
+        self.changed_resources = model.catalog.edited_resources(terms)  # in their scoring settings, since recording
         self._engine = engine
         self._steering = Steering(model, terms)
 

@@ -3,9 +3,9 @@ import pytest
 
 import askworld
 from askworld.agents.baselines.chance import Random, RandomPlus
+from askworld.agents.baselines.fan_out import FanOut, Waterfall
 from askworld.agents.baselines.greedy import MultipleGreedy, SingleGreedy
 from askworld.agents.baselines.miser import GreedyMiser
-from askworld.agents.baselines.today import FanOut, Waterfall
 from tests.agents.worlds import accuracy, polls_made, run
 from tests.worlds import MeanScore, noisy_world, recording_of
 
@@ -81,4 +81,4 @@ def test_a_borrowed_integrator_is_used_and_certifies_nothing(agent):
     borrowed = MeanScore()
     model = askworld.train(WORLD, agent(integrator=borrowed))
     assert model.policy.integrator is borrowed
-    assert len(model.calibration.truth) == 0
+    assert len(model.held_out.truth) == 0

@@ -59,7 +59,7 @@ def test_a_converted_agent_decides_as_it_did_in_the_environment(algorithm, setti
     env.reset()
     askworld.from_sb3(agent, env).save(tmp_path / "model")
     model, test = askworld.Model.load(tmp_path / "model"), WORLD.testing().subset(np.arange(20))
-    assert len(model.calibration.truth) == 54  # the fifth that the environment kept aside
+    assert len(model.held_out.truth) == 54  # the fifth that the environment kept aside
 
     single, made = make(split="test", **settings), 0
     for budget in {"max_spend": 5}, {"deadline": 0.08}:

@@ -1,5 +1,5 @@
 """What other agents are measured against: the paper's baselines, and what people run today."""
 
 PAPER = ("random", "random-plus", "single-greedy", "multiple-greedy", "greedy-miser")
-TODAY = ("fan-out", "waterfall")
-BASELINES = PAPER + TODAY
+EVERYDAY = ("fan-out", "waterfall")
+BASELINES = PAPER + EVERYDAY

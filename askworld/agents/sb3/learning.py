@@ -18,10 +18,10 @@ from askworld.agents.sb3.conversion import layers_of
 from askworld.agents.sb3.mlp import MlpPolicy
 from askworld.core.arrays import Floats
 from askworld.core.episode import ANSWER, LAUNCH, WAIT
-from askworld.core.progress import progress
 from askworld.envs.sb3 import PollingVecEnv
 from askworld.envs.task import Task
 from askworld.integrators.stack import one_quick_thread
+from askworld.progress import progress
 
 WIDTH = 64
 ENTROPY, LAST_ENTROPY = 0.2, 0.002

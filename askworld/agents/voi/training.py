@@ -13,13 +13,13 @@ from askworld.core.agent import HeldOut, Trained
 from askworld.core.arrays import Floats
 from askworld.core.costs import Costs
 from askworld.core.episode import Limits
-from askworld.core.progress import progress
 from askworld.core.query import DEFAULT_DEADLINE
 from askworld.core.recording import Recording
 from askworld.core.replay import replay
 from askworld.integrators.evidence import Evidence
 from askworld.integrators.network_training import Contest
 from askworld.integrators.stack import one_quick_thread
+from askworld.progress import progress
 
 FOLDS = 4
 FIRST_ROUNDS, LATER_ROUNDS = 3, 16

@@ -11,8 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from askworld.core.files import replacing
-from askworld.core.tables import TableSource
+from askworld.data.files import replacing
+from askworld.data.tables import TableSource
 from askworld.plugins.facts.table import check_file
 
 VERSION = 1  # raise it whenever the layout, the normalising of names or any derived array changes

@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 
 from askworld.core.arrays import Ints
-from askworld.core.tables import TableSource
+from askworld.data.tables import TableSource
 from askworld.plugins.facts.cache import Arrays
 from askworld.plugins.facts.table import fact_key, read_facts
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from askworld.core.errors import RequestError
-from askworld.core.labels import predicate_key
 from askworld.core.resource import Opinion, Request, Resource, Source
+from askworld.data.labels import predicate_key
 
 RECENT_NAMES = 1024  # one query polls the same name about many predicates
 

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from askworld.core.arrays import Floats
-from askworld.core.cells import Block
 from askworld.core.errors import DataError
-from askworld.core.labels import predicate_key
-from askworld.core.progress import progress
-from askworld.core.tables import Table, TableSource, open_text
+from askworld.data.cells import Block
+from askworld.data.labels import predicate_key
+from askworld.data.tables import Table, TableSource, open_text
+from askworld.progress import progress
 
 MAX_FILE_BYTES = 2 << 30
 # Joins a relation's subject and object in one key. It counts as white space, so no normalised name holds it.

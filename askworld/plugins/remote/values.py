@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from askworld.core.errors import PollError
-from askworld.core.resource import Opinion, Score
-from askworld.core.terms import Scope
+from askworld.core.resource import Opinion, Scope, Score
 from askworld.plugins.remote.secrets import Secrets
 
 MAX_ROWS = 1000

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from askworld.core.files import PathLike, replacing
-from askworld.core.tables import open_text, write_rows
+from askworld.data.files import PathLike, replacing
+from askworld.data.tables import open_text, write_rows
 
 from .beliefs import Belief, Values
 from .rules import VERDICTS, Rule

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from askworld.core.errors import DataError
-from askworld.core.files import PathLike, check_writable
+from askworld.data.files import PathLike, check_writable
 
 APPLICATION_ID = int.from_bytes(b"AskW")
 VERSION = 1

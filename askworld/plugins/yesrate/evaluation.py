@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from askworld.core.errors import DataError
-from askworld.core.tables import TableSource
+from askworld.data.tables import TableSource
 
 from .beliefs import Belief, Values
 from .gold import Gold

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from askworld.core.errors import DataError
-from askworld.core.tables import TableSource
+from askworld.data.tables import TableSource
 
 from .beliefs import Values
 from .reading import read_gold

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from askworld.core.cells import column_key
 from askworld.core.errors import DataError
+from askworld.data.cells import column_key
 
 from .beliefs import Values
 from .reading import Votes

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack
 
 from askworld.core.errors import DataError, QueryError, unknown
-from askworld.core.files import PathLike, check_writable
-from askworld.core.tables import TableSource
+from askworld.data.files import PathLike, check_writable
+from askworld.data.tables import TableSource
 
 from . import calls
 from .beliefs import Belief
@@ -143,7 +143,7 @@ class YesRateKB:
         return rule.refusals if isinstance(rule, Precision) else {}
 
     def evaluate(self, gold: TableSource | None = None, **options: Unpack[RuleOptions]) -> "Evaluation":
-        """Calibration on held-out votes and, given gold labels, each rule's precision and recall."""
+        """HeldOutEpisodes on held-out votes and, given gold labels, each rule's precision and recall."""
         from .evaluation import evaluate
 
         with self._database.reading() as connection:

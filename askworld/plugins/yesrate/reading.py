@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from askworld.core.cells import FLAGS, Block
 from askworld.core.errors import DataError
-from askworld.core.tables import Table, TableSource
+from askworld.data.cells import FLAGS, Block
+from askworld.data.tables import Table, TableSource
 
 from .beliefs import Values
 from .settings import MAX_ATTRIBUTES, MAX_COUNT, MAX_ENTITIES, MAX_NAME, MAX_ROWS

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from askworld.core.files import PathLike
-from askworld.core.tables import write_table
+from askworld.data.files import PathLike
+from askworld.data.tables import write_table
 
 from .beliefs import Values
 

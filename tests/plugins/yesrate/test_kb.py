@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from askworld import ConfigError, DataError, QueryError, Request, Resource, YesRateKB
-from askworld.core.tables import Table
+from askworld.data.tables import Table
 from askworld.plugins.yesrate import snapshot
 from askworld.plugins.yesrate.source import YesRate
 from tests.plugins.yesrate.crowds import beliefs, counts

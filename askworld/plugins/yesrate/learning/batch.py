@@ -7,7 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from askworld.core.progress import progress
+from askworld.progress import progress
 
 
 @dataclass(frozen=True)

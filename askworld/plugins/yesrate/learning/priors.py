@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from askworld.core.progress import progress
+from askworld.progress import progress
 
 from ..beliefs import UNIFORM, Values, pack
 from ..crowd import Crowd

@@ -1,0 +1,1 @@
+"""From beliefs to verdicts that keep a promised precision."""

@@ -1,0 +1,1 @@
+"""Users' files: tables, labels, queries, the recording on disk, and archives."""

@@ -1,0 +1,118 @@
+"""Reading and writing a recording's folder of tables."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from askworld.core.errors import DataError, unknown
+from askworld.core.recording import NOT_MADE, Recording
+from askworld.core.resource import Cost, Terms
+from askworld.data.cells import FLAGS
+from askworld.data.files import PathLike
+from askworld.data.recording_reader import OUTCOMES, RecordingReader
+from askworld.data.recording_reader import POLLS_HEADER as POLLS_HEADER
+from askworld.data.recording_reader import check_size as check_size
+from askworld.data.recording_reader import read_fields as read_fields
+from askworld.data.tables import Table, TableSource, write_table
+
+TABLES = ("labels", "resources", "responses", "polls", "instances")
+
+LABELS_HEADER = ("instance", "predicate", "label", "split")
+RESOURCES_HEADER = ("resource", "scope", "seconds", "price", "predicate", "cross_predicate", "fingerprint")
+RESPONSES_HEADER = ("instance", "resource", "predicate", "signal", "score")
+
+# A folder, its tables by name (as paths or DataFrames), or a recording that was already read.
+RecordingSource = PathLike | Mapping[str, TableSource] | Recording
+
+
+def read_recording(source: RecordingSource) -> Recording:
+    """Read a recording. Where a poll or a score is listed twice, the later row counts."""
+    if isinstance(source, Recording):
+        return source
+    tables = find_tables(Path(source)) if isinstance(source, str | os.PathLike) else source
+    if missing := [name for name in TABLES[:3] if name not in tables]:
+        where = source if isinstance(source, str | os.PathLike) else "this"
+        raise DataError(f"{where} is not a recording: it has no {missing[0]}.csv")
+    if strays := [name for name in tables if name not in TABLES]:
+        raise DataError(unknown("table", strays[0], TABLES))
+    return RecordingReader(tables, read_resources(tables["resources"])).recording()
+
+
+def find_tables(folder: Path) -> dict[str, Path]:
+    """The files of a recording's folder, by table."""
+    if not folder.is_dir():
+        raise DataError(f"there is no recording folder at {folder}")
+    tables = {}
+    for name in TABLES:
+        found = sorted(path for path in folder.iterdir() if path.name.lower() in (f"{name}.csv", f"{name}.csv.gz"))
+        if len(found) > 1:
+            raise DataError(f"{folder} has both {found[0].name} and {found[1].name}; keep one")
+        if found:
+            tables[name] = found[0]
+    return tables
+
+
+def read_resources(source: TableSource) -> dict[str, Terms]:
+    resources: dict[str, Terms] = {}
+    seen = set()
+    for block in Table(source, RESOURCES_HEADER[:4], RESOURCES_HEADER[4:]).blocks():
+        costs = map(Cost, block.numbers("seconds").tolist(), block.numbers("price").tolist())
+        texts = [block.names(column) for column in ("scope", *RESOURCES_HEADER[4:])]
+        for row, (name, cost, scope, predicate, cross, fingerprint) in enumerate(
+            zip(block.names("resource", required=True), costs, *texts, strict=True)
+        ):
+            try:
+                if (name, predicate) in seen:
+                    raise ValueError("it is listed twice")
+                seen.add((name, predicate))
+                if cross and cross.casefold() not in FLAGS:
+                    raise ValueError(f"cross_predicate is {cross!r}; write yes or no")
+                terms = Terms(scope.casefold(), cost, {}, FLAGS.get(cross.casefold(), True), fingerprint)
+                earlier = resources.get(name, terms)
+                if earlier.scope != terms.scope or (predicate and terms.scope == "instance"):
+                    raise ValueError("a cost for one predicate needs scope 'predicate' on every row")
+            except ValueError as error:
+                raise block.error(row, f"resource {name!r}: {error}") from None
+            overrides = {**earlier.overrides, predicate: cost} if predicate else earlier.overrides
+            resources[name] = replace(earlier if predicate else terms, overrides=overrides)
+    return resources
+
+
+def resource_rows(resources: Mapping[str, Terms]) -> Iterator[tuple[object, ...]]:
+    """The rows under `RESOURCES_HEADER`."""
+    for name, terms in resources.items():
+        for predicate, cost in {"": terms.cost, **terms.overrides}.items():
+            yield name, terms.scope, *cost, predicate, int(terms.cross_predicate), terms.fingerprint
+
+
+def write_recording(recording: Recording, folder: PathLike) -> None:
+    """Write a recording as a new folder of CSV files."""
+    folder = Path(folder)
+    if folder.is_dir() and find_tables(folder):
+        raise DataError(f"{folder} already holds a recording")
+    folder.mkdir(parents=True, exist_ok=True)
+    catalog, names = recording.catalog, recording.instances
+    statuses = {code: status for status, code in OUTCOMES.items()}
+    labels = (
+        (names[instance], catalog.predicates[predicate], int(truth), "test" if test else "train")
+        for instance, predicate, truth, test in zip(*recording.labels, strict=True)
+    )
+    about = [(catalog.polls[poll].resource, predicate, signal) for poll, predicate, signal in catalog.features]
+    responses = (
+        (names[row], *about[column], recording.scores[row, column])
+        for row, column in np.argwhere(~np.isnan(recording.scores))
+    )
+    polls = (
+        (names[row], *catalog.polls[poll], statuses[recording.outcome[row, poll]], recording.seconds[row, poll])
+        for row, poll in np.argwhere(recording.outcome != NOT_MADE)
+    )
+    write_table(folder / "labels.csv", LABELS_HEADER, labels)
+    write_table(folder / "resources.csv", RESOURCES_HEADER, resource_rows(recording.resources))
+    write_table(folder / "responses.csv", RESPONSES_HEADER, responses)
+    write_table(folder / "polls.csv", POLLS_HEADER, polls)
+    if columns := list(dict.fromkeys(name for fields in recording.fields.values() for name in fields)):
+        rows = ((name, *(fields.get(key, "") for key in columns)) for name, fields in recording.fields.items())
+        write_table(folder / "instances.csv", ("instance", *columns), rows)

@@ -1,0 +1,221 @@
+"""Turning a recording's long tables into dense arrays."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from askworld.core.arrays import Floats, Ints
+from askworld.core.catalog import Catalog, Feature, Poll
+from askworld.core.costs import Costs
+from askworld.core.errors import DataError, unknown
+from askworld.core.recording import ERROR, NOT_MADE, OK, TIMEOUT, Labels, Recording, measured_latency
+from askworld.core.resource import Terms
+from askworld.data.cells import Block, appearance
+from askworld.data.labels import Label, predicate_key, read_labels, two_spellings
+from askworld.data.tables import Table, TableSource
+
+FALSE, UNLABELLED, IRRELEVANT = range(3)  # an instance and a predicate, when looking for a leak
+FEWEST_TO_TELL = 20
+MAX_POLLS = 10_000
+MAX_CELLS = 200_000_000  # instances × polls, and instances × features
+OUTCOMES = {"ok": OK, "error": ERROR, "timeout": TIMEOUT, "cancelled": NOT_MADE}
+POLLS_HEADER = ("instance", "resource", "predicate", "status", "seconds")
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Entries(NamedTuple):
+    """A block of a long table, as coordinates and values."""
+
+    instance: Ints
+    column: Ints
+    values: tuple[Floats, ...]
+
+
+def _numbered(keys: Iterable[Key], numbers: defaultdict[Key, int]) -> Ints:
+    return np.fromiter(map(numbers.__getitem__, keys), dtype=np.int32)
+
+
+class RecordingReader:
+    """Numbers the names as it meets them, then lays the long tables out as dense arrays."""
+
+    def __init__(self, tables: Mapping[str, TableSource], resources: dict[str, Terms]) -> None:
+        self.resources = resources
+        self.labels = read_labels(tables["labels"])
+        self.spellings = {predicate_key(name): name for name in {label.predicate for label in self.labels}}
+        self.instances: defaultdict[str, int] = defaultdict(count().__next__)
+        self.label_instances = _numbered((label.instance for label in self.labels), self.instances)
+        self.score_keys: defaultdict[tuple[str, ...], int] = defaultdict(count().__next__)
+        self.poll_keys: defaultdict[tuple[str, ...], int] = defaultdict(count().__next__)
+        responses = Table(tables["responses"], ("instance", "resource", "predicate", "score"), ("signal",))
+        self.responses = [self._response_entries(block) for block in responses.blocks()]
+        self.listed = "polls" in tables
+        blocks = Table(tables["polls"], POLLS_HEADER).blocks() if self.listed else iter(())
+        self.polls = [self._poll_entries(block) for block in blocks]
+        self.fields = read_fields(self.labels, tables.get("instances"))
+        _numbered(self.fields, self.instances)
+
+    def recording(self) -> Recording:
+        self._check_instances()
+        catalog = self._catalog()
+        check_size(len(self.instances), len(catalog.polls), len(catalog.features))
+        declared = Costs.declared(catalog, catalog.resources).seconds
+        outcome = np.full((len(self.instances), len(catalog.polls)), NOT_MADE if self.listed else OK, dtype=np.int8)
+        seconds = np.tile(declared, (len(self.instances), 1))
+        poll_of = np.array([catalog.poll_numbers[self._poll(*key)] for key in self.poll_keys], dtype=np.intp)
+        for instance, column, (status, took) in self.polls:
+            outcome[instance, poll_of[column]] = status
+            seconds[instance, poll_of[column]] = np.where(np.isnan(took), declared[poll_of[column]], took)
+
+        # One spare column takes the scores of polls that were never made.
+        scores = np.full((len(self.instances), len(catalog.features) + 1), np.nan)
+        features = [self._feature(catalog.poll_numbers, *key) for key in self.score_keys]
+        feature_of = np.array([catalog.feature_numbers.get(feature, -1) for feature in features], dtype=np.intp)
+        for instance, column, (score,) in self.responses:
+            scores[instance, feature_of[column]] = score
+        scores = np.where(outcome[:, catalog.feature_poll] == OK, scores[:, :-1], np.nan)
+
+        labels = Labels(
+            self.label_instances.astype(np.intp),
+            np.array([catalog.predicate_number(label.predicate) for label in self.labels], dtype=np.intp),
+            np.array([label.truth for label in self.labels], dtype=bool),
+            np.array([label.test for label in self.labels], dtype=bool),
+        )
+        outside_test = outcome.copy()
+        if not labels.test.all():
+            outside_test[labels.instance[labels.test]] = NOT_MADE
+        latency = measured_latency(outside_test, seconds, declared)
+        names = list(self.instances)
+        return Recording(
+            catalog, self.resources, names, labels, outcome, seconds, scores, latency, self.fields, self.listed
+        )
+
+    def _catalog(self) -> Catalog:
+        predicates = sorted({label.predicate for label in self.labels})
+        found = {self._poll(*key[:2]) for key in (self.poll_keys if self.listed else self.score_keys)}
+        if not self.listed:
+            found |= {self._poll(name, predicate) for name in self.resources for predicate in predicates}
+        if not found:
+            raise DataError("the recording holds no polls")
+        order = {name: place for place, name in enumerate(self.resources)}
+        polls = sorted(found, key=lambda poll: (order[poll.resource], poll.predicate or ""))
+        numbers = {poll: number for number, poll in enumerate(polls)}
+        features = sorted({self._feature(numbers, *key) for key in self.score_keys})
+        for name in self._only_asked_about_labels():
+            self.resources[name] = replace(self.resources[name], cross_predicate=False)
+        used = {poll.resource: self.resources[poll.resource] for poll in polls}
+        return Catalog(predicates, polls, [feature for feature in features if feature.poll >= 0], used)
+
+    def _only_asked_about_labels(self) -> list[str]:
+        """Resources that a log polled only, or nearly only, about each query's own predicate.
+
+        Their other polls must stay out of reach: that one was made at all would give away another label. A resource
+        that was asked about everything shows up about as often where there is no label as where the label is no.
+        """
+        keys, entries = (self.poll_keys, self.polls) if self.listed else (self.score_keys, self.responses)
+        predicates: defaultdict[str, int] = defaultdict(count().__next__)
+        labelled_about = _numbered((label.predicate for label in self.labels), predicates)
+        about = _numbered((key[1] for key in keys), predicates)
+        kind = np.full((len(self.instances), len(predicates)), IRRELEVANT, dtype=np.int8)
+        kind[self.label_instances[:, None], np.unique(labelled_about)] = UNLABELLED
+        kind[self.label_instances, labelled_about] = [IRRELEVANT if label.truth else FALSE for label in self.labels]
+        seen = np.zeros((len(keys), 3))
+        for instance, column, _ in entries:
+            np.add.at(seen, (column, kind[instance, about[column]]), 1)
+        pairs = np.stack([(kind == each).sum(axis=0) for each in (FALSE, UNLABELLED)], axis=1)
+
+        found = []
+        for name in (name for name, terms in self.resources.items() if terms.scope == "predicate"):
+            own = np.array([key[0] == name for key in keys], dtype=bool)
+            false, unlabelled, _ = seen[own].sum(axis=0)
+            false_pairs, unlabelled_pairs = pairs[about[own]].sum(axis=0)
+            expected = false / max(false_pairs, 1) * unlabelled_pairs
+            if unlabelled < expected / 10 and (self.listed or min(false, expected) >= FEWEST_TO_TELL):
+                found.append(name)
+        return found
+
+    def _poll(self, resource: str, predicate: str) -> Poll:
+        return Poll(resource, predicate if self.resources[resource].scope == "predicate" else None)
+
+    def _feature(self, polls: Mapping[Poll, int], resource: str, predicate: str, signal: str) -> Feature:
+        return Feature(polls.get(self._poll(resource, predicate), -1), predicate, signal)
+
+    def _response_entries(self, block: Block) -> Entries:
+        about = block.names("predicate", required=True), block.names("signal")
+        return self._entries(block, self.score_keys, about, (block.numbers("score", blank=np.nan),))
+
+    def _poll_entries(self, block: Block) -> Entries:
+        statuses = list(map(str.casefold, block.names("status", required=True)))
+        if strays := set(statuses) - OUTCOMES.keys():
+            raise block.error(statuses.index(min(strays)), unknown("status", min(strays), OUTCOMES))
+        seconds = block.numbers("seconds", blank=np.nan)
+        if (seconds < 0).any():
+            raise block.error(int(np.argmax(seconds < 0)), "seconds is negative")
+        outcomes: Any = np.fromiter(map(OUTCOMES.__getitem__, statuses), dtype=np.int8)
+        return self._entries(block, self.poll_keys, (block.names("predicate"),), (outcomes, seconds))
+
+    def _entries(
+        self,
+        block: Block,
+        numbers: defaultdict[tuple[str, ...], int],
+        about: Sequence[list[str]],
+        values: tuple[Floats, ...],
+    ) -> Entries:
+        keys = list(zip(block.names("resource", required=True), *about, strict=True))
+        for key in sorted(set(keys).difference(numbers)):
+            if fault := self._fault(*key[:2]):
+                raise block.error(keys.index(key), fault)
+        entries = Entries(
+            _numbered(block.text("instance", required=True), self.instances), _numbered(keys, numbers), values
+        )
+        check_size(len(self.instances), 0, len(numbers))
+        return entries
+
+    def _fault(self, resource: str, predicate: str) -> str | None:
+        if resource not in self.resources:
+            return unknown("resource", resource, self.resources)
+        if self.resources[resource].scope == "instance":
+            return None
+        if not predicate:
+            return f"predicate is blank, but {resource!r} has scope 'predicate'"
+        usual = self.spellings.get(predicate_key(predicate), predicate)
+        return None if usual == predicate else two_spellings("predicate", predicate, usual)
+
+    def _check_instances(self) -> None:
+        """Refuse an instance that two tables spell differently, as its labels would be cut off from its responses."""
+        names, labelled = list(self.instances), int(self.label_instances.max(initial=-1)) + 1
+        if labelled == len(names):
+            return
+        polled = np.zeros(len(names), dtype=bool)
+        for entries in self.polls:
+            polled[entries.instance] = True
+        looks = {appearance(name): number for number, name in enumerate(names[:labelled])}
+        for number in range(labelled, len(names)):
+            twin = looks.get(appearance(names[number]))
+            if twin is not None and not (polled[twin] and polled[number]):
+                raise DataError(f"in the recording, {two_spellings('instance', names[twin], names[number])}")
+
+
+def check_size(instances: int, polls: int, features: int) -> None:
+    """Refuse a recording that would not fit in memory."""
+    if polls > MAX_POLLS:
+        raise DataError(f"the recording has {polls:,} different polls; the limit is {MAX_POLLS:,}")
+    if instances * max(polls, features) > MAX_CELLS:
+        raise DataError(
+            f"the recording has at least {instances:,} instances × {max(polls, features):,} polls or scores;"
+            f" the limit is {MAX_CELLS:,} in all"
+        )
+
+
+def read_fields(labels: list[Label], instances: TableSource | None) -> dict[str, Mapping[str, str]]:
+    """Each instance's fields: its row of the instances table, or else the labels' other columns."""
+    fields = {label.instance: label.fields for label in labels if label.fields}
+    if instances is not None:
+        table = Table(instances, ("instance",))
+        for block in table.blocks():
+            fields.update(zip(block.text("instance", required=True), block.fields(table.extras), strict=True))
+    return fields

@@ -1,0 +1,1 @@
+"""Work over whole tables: `record`, `batch` and `evaluate`, in one process or on Ray."""

@@ -1,0 +1,94 @@
+"""Answers as JSON lines or CSV, each followed by its row's other cells."""
+
+import io
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import starmap
+from operator import attrgetter
+from pathlib import Path
+
+import msgspec
+
+from askworld.core.answer import Answer
+from askworld.core.catalog import Poll
+from askworld.core.errors import DataError
+from askworld.data.cells import column_key
+from askworld.data.tables import write_rows
+from askworld.jobs.batch.queries import Row
+
+KEYS = Answer.__struct_fields__
+PLAIN_KEYS = [key for key in KEYS if key not in ("unavailable", "polls")]
+# JSON allows these in a string, but `str.splitlines` and some editors would break the line there.
+LINE_SEPARATORS = "\x85\u2028\u2029"
+
+
+class JsonLines:
+    header = b""
+
+    def __init__(self, others: Sequence[str]) -> None:
+        self._others = _clear_of_answer_keys(others)
+        self._encoder = msgspec.json.Encoder()
+
+    def encode(self, rows: Sequence[Row], answers: Sequence[Answer]) -> bytes:
+        encode = self._encoder.encode
+        if self._others:
+            data = b"".join(
+                b"%b,%b\n" % (encode(answer)[:-1], encode(dict(zip(self._others, row.others, strict=True)))[1:])
+                for row, answer in zip(rows, answers, strict=True)
+            )
+        else:
+            data = self._encoder.encode_lines(answers)
+        if not data.isascii():
+            for separator in LINE_SEPARATORS:
+                data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
+        return data
+
+
+class Csv:
+    def __init__(self, others: Sequence[str]) -> None:
+        self.header = _csv([[*PLAIN_KEYS, "unavailable", "polls", *_clear_of_answer_keys(others)]])
+
+    def encode(self, rows: Sequence[Row], answers: Sequence[Answer]) -> bytes:
+        plain, brief = attrgetter(*PLAIN_KEYS), attrgetter("resource", "predicate", "status")
+        return _csv(
+            (
+                *plain(answer),
+                "; ".join(map(" ".join, answer.unavailable.items())) if answer.unavailable else "",
+                "; ".join(starmap(_poll_text, map(brief, answer.polls))),
+                *row.others,
+            )
+            for row, answer in zip(rows, answers, strict=True)
+        )
+
+
+Format = JsonLines | Csv
+
+
+def format_of(output: Path) -> type[Format]:
+    formats: dict[str, type[Format]] = {".jsonl": JsonLines, ".csv": Csv}
+    if output.suffix.lower() not in formats:
+        raise DataError(f"cannot write {output}: name it .jsonl or .csv")
+    return formats[output.suffix.lower()]
+
+
+def _clear_of_answer_keys(columns: Sequence[str]) -> list[str]:
+    """A column such as `reason` becomes `input_reason`."""
+    names = []
+    for name in columns:
+        if column_key(name) in KEYS:
+            while name in columns:
+                name = f"input_{name}"
+        names.append(name)
+    return names
+
+
+def _csv(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    write_rows(text, rows)
+    return text.getvalue().encode()
+
+
+@lru_cache(10_000)
+def _poll_text(resource: str, predicate: str | None, status: str) -> str:
+    poll = Poll(resource, predicate)
+    return str(poll) if status == "ok" else f"{poll} {status}"

@@ -1,0 +1,102 @@
+"""A table of queries, streamed as rows that each can be asked or has a fault."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, count, islice, repeat
+
+import msgspec
+
+from askworld.core.answer import Answer
+from askworld.core.errors import DataError, QueryError
+from askworld.core.query import Query
+from askworld.data.cells import Block, Fields
+from askworld.data.tables import Table, TableSource
+
+QUERY_COLUMNS = ("instance", "predicate")
+LABEL_COLUMNS = ("label", "split")  # these pass through to the output, but no resource may see them
+FAULTS_LOGGED = 10
+
+log = logging.getLogger("askworld")
+
+Lookup = Callable[[str], object]
+
+
+class Row(msgspec.Struct, gc=False):
+    instance: str
+    predicate: str
+    others: Sequence[str]  # the cells under `Queries.others`
+    fault: str | None
+
+    def refusal(self) -> Answer:
+        """What stands in the output for a row that cannot be asked."""
+        return Answer(self.instance, self.predicate, "unknown", 0.5, "bad row", 0.0, 0.0, [], note=self.fault)
+
+
+class Queries:
+    """Reads the table through once when made, so that nothing is spent on a file that is broken further down.
+
+    `find_predicate` and `find_instance` raise `QueryError` for a name that cannot be asked about.
+    """
+
+    def __init__(self, source: TableSource, find_predicate: Lookup, find_instance: Lookup = str) -> None:
+        self._table = Table(source, QUERY_COLUMNS, LABEL_COLUMNS)
+        self._find_predicate, self._find_instance = find_predicate, find_instance
+        self.others = [name for name in self._table.columns if name not in QUERY_COLUMNS]
+        self.count = self.askable = 0
+        self._survey()
+
+    def __iter__(self) -> Iterator[Row]:
+        return chain.from_iterable(map(self._rows, self._table.blocks(lenient=True)))
+
+    def digest(self) -> str:
+        """The same however the table was saved."""
+        digest = hashlib.sha256(repr(self.others).encode())
+        for row in self:
+            digest.update(msgspec.json.encode((row.instance, row.predicate, row.others, row.fault is None)))
+        return digest.hexdigest()
+
+    def query(self, row: Row) -> Query:
+        cells = zip(self.others, row.others, strict=True)
+        return Query(row.predicate, row.instance, Fields(cell for cell in cells if cell[0] not in LABEL_COLUMNS))
+
+    def _rows(self, block: Block) -> Iterator[Row]:
+        others = zip(*map(block.text, self.others), strict=True) if self.others else repeat(())
+        faults = map(self._faults(block).get, count())
+        return map(Row, block.text("instance"), block.names("predicate"), others, faults)
+
+    def _faults(self, block: Block) -> dict[int, str]:
+        """By row, in order."""
+        found = _name_faults("instance", block.text("instance"), self._find_instance)
+        found |= _name_faults("predicate", block.names("predicate"), self._find_predicate) | block.faults
+        return {row: f"{block.place(row)}: {found[row]}" for row in sorted(found)}
+
+    def _survey(self) -> None:
+        """Count the rows, and report the bad ones."""
+        first_faults: list[str] = []
+        for block in self._table.blocks(lenient=True):
+            faults = self._faults(block)
+            self.count += len(block)
+            self.askable += len(block) - len(faults)
+            first_faults += islice(faults.values(), FAULTS_LOGGED - len(first_faults))
+        if not self.askable:
+            raise DataError(
+                f"{self._table.name}, {first_faults[0]}" if self.count else f"{self._table.name} has no rows"
+            )
+        for fault in first_faults:
+            log.warning("%s, %s", self._table.name, fault)
+        if more := self.count - self.askable - len(first_faults):
+            log.warning("and %s more bad rows, each with its note in the output", f"{more:,}")
+
+
+def _name_faults(what: str, names: Sequence[str], find: Lookup) -> dict[int, str]:
+    faults = {}
+    for name in set(names):
+        try:
+            if name.strip():
+                find(name)
+            else:
+                faults[name] = f"{what} is blank"
+        except QueryError as error:
+            faults[name] = str(error)
+    return {row: faults[name] for row, name in enumerate(names) if name in faults} if faults else {}

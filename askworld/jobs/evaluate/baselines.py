@@ -1,0 +1,36 @@
+"""The baselines, fitted on a recording's training labels."""
+
+from askworld.agents.baselines import BASELINES
+from askworld.agents.baselines.fan_out import FanOut
+from askworld.certify.held_out import HeldOutEpisodes
+from askworld.core.errors import DataError
+from askworld.core.recording import Recording, check_both_classes
+from askworld.jobs.evaluate.held_out import Notes, sample
+from askworld.model import Model
+from askworld.progress import progress
+from askworld.registry import registry
+
+MAX_LABELS = 20_000
+MAX_WORK = 2e9  # labels × polls², which is how the time to rank polls greedily grows
+
+
+def fit_baselines(recording: Recording, model: Model, notes: Notes) -> dict[str, Model]:
+    """Fan-out and the waterfall borrow the model's integrator, so that they differ from it only in what they poll."""
+    training = recording.aligned(model.catalog).training()
+    data = sample(training, MAX_LABELS)
+    if len(data) * len(data.catalog.polls) ** 2 > MAX_WORK:
+        notes.add(f"No baselines: with {len(data.catalog.polls):,} polls they would take minutes to fit.")
+        return {}
+    fitted = {}
+    try:
+        check_both_classes(int(data.labels.truth.sum()), len(data))
+        for name in progress(BASELINES, "fitting baselines"):
+            kind = registry().agents[name]
+            agent = kind(integrator=model.policy.integrator) if issubclass(kind, FanOut) else kind()
+            fitted[name] = Model(name, data.catalog, data.latency, agent.fit(data, 0), HeldOutEpisodes.measure([]))
+    except DataError as error:
+        notes.add(f"No baselines: {error}.")
+        return {}
+    if len(data) < len(training):
+        notes.add(f"The baselines learned from {len(data):,} of the {len(training):,} training labels.")
+    return fitted

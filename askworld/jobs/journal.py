@@ -1,0 +1,159 @@
+"""What a live batch keeps beside its output, so that a killed run goes on where it stopped."""
+
+import os
+import sqlite3
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Self
+
+import msgspec
+
+from askworld.core.answer import Answer
+from askworld.core.arrays import State
+from askworld.core.errors import DataError
+from askworld.jobs.summary import Summary
+from askworld.runtime import SpendAccount
+
+FORMAT_VERSION = 1
+FILES = ("journal", "journal-wal", "ledger")
+WAY_OUT = "choose another output, or replace this one with --overwrite"
+
+
+class Checkpoint(msgspec.Struct):
+    """A batch as it stood at the end of a block."""
+
+    job: dict[str, str]  # what must be the same to go on: the queries, the model and the budget
+    ledger_start: float  # what the ledger held before this batch
+    summary: Summary = msgspec.field(default_factory=Summary)
+    steering: State | None = None
+    size: int = 0  # of the output
+    checksum: int = 0
+    version: int = FORMAT_VERSION
+
+
+def progress_folder(output: Path) -> Path:
+    return output.with_name(f"{output.name}.progress")
+
+
+def check_unpaid(output: Path) -> None:
+    """Refuse to write over what a live batch paid for."""
+    if output.exists() and progress_folder(output).exists():
+        raise DataError(f"{output} holds answers that were paid for; {WAY_OUT}")
+
+
+def discard_progress(output: Path) -> None:
+    for name in FILES:
+        (progress_folder(output) / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        progress_folder(output).rmdir()
+
+
+class Journal:
+    """Holds the last checkpoint, and each answer that has come in since. Nothing changes until `begin`."""
+
+    def __init__(self, output: Path, job: dict[str, str], overwrite: bool) -> None:
+        self._output, self._job, self._overwrite = output, job, overwrite
+        self._stream: IO[bytes]
+        self._size = self._checksum = 0
+        self.ledger = progress_folder(output) / "ledger"
+
+    def __enter__(self) -> Self:
+        self._database = self._lock()
+        try:
+            earlier = None if self._overwrite or not self._output.exists() else self._earlier()
+            with SpendAccount(ledger=self.ledger) as purse:
+                self.checkpoint = earlier or Checkpoint(self._job, purse.spent)
+        except BaseException:
+            self.__exit__()
+            raise
+        self._fresh = earlier is None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        begun = self._database.execute("SELECT 1 FROM checkpoint").fetchone()
+        self._database.close()
+        if not begun:
+            discard_progress(self._output)
+
+    def begin(self, header: bytes) -> IO[bytes]:
+        """Cut the output back to the checkpoint, and return it for the caller to close."""
+        self._size, self._checksum = self.checkpoint.size, self.checkpoint.checksum
+        if self._fresh:
+            self._save()
+        self._stream = self._output.open("ab")
+        self._stream.truncate(self._size)
+        self.write(b"" if self._size else header)
+        return self._stream
+
+    def noted(self) -> dict[int, Answer]:
+        """The answers since the checkpoint, by their place in the block."""
+        rows = self._database.execute("SELECT place, answer FROM answers")
+        return {place: msgspec.msgpack.decode(answer, type=Answer) for place, answer in rows}
+
+    def count_noted(self) -> int:
+        return 0 if self._fresh else len(self.noted())
+
+    def note(self, place: int, answer: Answer) -> None:
+        self._database.execute("INSERT INTO answers VALUES (?, ?)", (place, msgspec.msgpack.encode(answer)))
+
+    def write(self, data: bytes) -> None:
+        self._stream.write(data)
+        self._stream.flush()
+        self._size, self._checksum = self._size + len(data), zlib.crc32(data, self._checksum)
+
+    def commit(self, steering: State) -> None:
+        """End a block whose rows are all written, and counted in the checkpoint's summary."""
+        os.fsync(self._stream.fileno())
+        self.checkpoint.steering, self.checkpoint.size, self.checkpoint.checksum = steering, self._size, self._checksum
+        self._save()
+
+    def _save(self) -> None:
+        with self._database as change:
+            change.execute("BEGIN")
+            change.execute("DELETE FROM answers")
+            change.execute("REPLACE INTO checkpoint VALUES (1, ?)", (msgspec.msgpack.encode(self.checkpoint),))
+
+    def _lock(self) -> sqlite3.Connection:
+        folder = progress_folder(self._output)
+        folder.mkdir(exist_ok=True)
+        # The world's thread notes the answers, while the one that opened the journal waits.
+        database = sqlite3.connect(folder / "journal", timeout=0, isolation_level=None, check_same_thread=False)
+        try:
+            database.executescript(
+                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA auto_vacuum = FULL;"
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "CREATE TABLE IF NOT EXISTS checkpoint (one INTEGER PRIMARY KEY, state BLOB);"
+                "CREATE TABLE IF NOT EXISTS answers (place INTEGER PRIMARY KEY, answer BLOB);"
+            )
+        except sqlite3.Error as error:
+            database.close()
+            busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+            raise DataError(f"another batch is writing {self._output}" if busy else f"{folder}: {error}") from None
+        return database
+
+    def _earlier(self) -> Checkpoint | None:
+        """The checkpoint to go on from. An output that this batch did not write is refused."""
+        saved = self._database.execute("SELECT state FROM checkpoint").fetchone()
+        if saved is None:
+            if self._output.stat().st_size:
+                raise DataError(f"{self._output} already exists; {WAY_OUT}")
+            return None
+        if msgspec.msgpack.decode(saved[0])["version"] > FORMAT_VERSION:
+            raise DataError(f"{self._output} was begun by a newer AskWorld; upgrade, or {WAY_OUT}")
+        checkpoint = msgspec.msgpack.decode(saved[0], type=Checkpoint)
+        for part, value in self._job.items():
+            if checkpoint.job[part] != value:
+                raise DataError(f"{self._output} holds answers that were paid for with a different {part}; {WAY_OUT}")
+        if _checksum(self._output, checkpoint.size) != checkpoint.checksum:
+            raise DataError(f"{self._output} was changed after the batch wrote it; {WAY_OUT}")
+        return checkpoint
+
+
+def _checksum(path: Path, size: int) -> int:
+    """Of the first `size` bytes."""
+    checksum = 0
+    with path.open("rb") as stream:
+        while data := stream.read(min(1 << 20, size - stream.tell())):
+            checksum = zlib.crc32(data, checksum)
+    return checksum

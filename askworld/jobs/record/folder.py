@@ -1,0 +1,213 @@
+"""A recording's folder while it grows, such that a kill at any point loses only the polls in flight.
+
+A poll counts once its row is in polls.csv, which is written after its responses. Every other write is atomic.
+"""
+
+import gzip
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import compress
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from askworld.core.answer import Scores
+from askworld.core.catalog import Poll
+from askworld.core.errors import DataError, unknown
+from askworld.core.recording import NOT_MADE, OK, Recording
+from askworld.core.resource import Terms
+from askworld.data.cells import Block
+from askworld.data.files import replacing
+from askworld.data.labels import Label, read_labels
+from askworld.data.recording_files import (
+    LABELS_HEADER,
+    POLLS_HEADER,
+    RESOURCES_HEADER,
+    RESPONSES_HEADER,
+    find_tables,
+    read_recording,
+    read_resources,
+    resource_rows,
+)
+from askworld.data.recording_reader import read_fields
+from askworld.data.tables import Table, open_text, write_rows, write_table
+
+LOCK = ".lock"
+LEDGER = ".spent"
+UNFINISHED = ".unfinished"  # there while rows are appended, so a last line that lacks its end was torn, not typed
+
+Row = Sequence[object]
+
+
+class Log:
+    """Appends finished polls."""
+
+    def __init__(self, responses: IO[str], polls: IO[str]) -> None:
+        self._responses, self._polls = responses, polls
+
+    def add(self, instance: str, poll: Poll, status: str, seconds: float, scores: Scores) -> None:
+        if scores:
+            signals = {about: score if isinstance(score, dict) else {"": score} for about, score in scores.items()}
+            rows = [(instance, poll.resource, about, *item) for about in signals for item in signals[about].items()]
+            write_rows(self._responses, rows)
+            self._responses.flush()
+        write_rows(self._polls, [(instance, *poll, status, round(seconds, 6))])
+        self._polls.flush()
+
+
+class Folder:
+    """What a locked folder holds, and the steps that add to it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.ledger = path, path / LEDGER
+        if (path / UNFINISHED).exists():
+            self._repair()
+        self._tables = find_tables(path)
+        self.labels = read_labels(self._tables["labels"]) if "labels" in self._tables else []
+        self.resources = read_resources(self._tables["resources"]) if "resources" in self._tables else {}
+        listing = "polls" if "polls" in self._tables else "responses"
+        started = listing in self._tables and next(self._table(listing).blocks(), None) is not None
+        self.recording: Recording | None = read_recording(path) if started else None
+        self._discarded: set[str] = set()
+
+    def discard(self, resource: str) -> None:
+        """Forget a resource's polls. The files change only in `describe`."""
+        if resource not in self.resources:
+            raise DataError(f"in the recording, {unknown('resource', resource, self.resources)}")
+        del self.resources[resource]
+        self._discarded.add(resource)
+        if self.recording is not None:
+            self.recording.outcome[:, [poll.resource == resource for poll in self.recording.catalog.polls]] = NOT_MADE
+
+    def fields(self) -> Mapping[str, Mapping[str, str]]:
+        return read_fields(self.labels, self._tables.get("instances"))
+
+    def polled(self) -> set[str]:
+        """The instances that have a response."""
+        if self.recording is None:
+            return set()
+        return set(compress(self.recording.instances, (self.recording.outcome == OK).any(axis=1)))
+
+    def describe(
+        self, labels: list[Label], resources: Mapping[str, Terms], fields: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        """Write what the recording is about."""
+        if "polls" not in self._tables:
+            # First, or the polls of new labels and resources would count as made.
+            write_table(self._file("polls"), POLLS_HEADER, _implied_polls(self.recording))
+        if "responses" not in self._tables:
+            write_table(self._file("responses"), RESPONSES_HEADER, [])
+        for name in ("polls", "responses") if self._discarded else ():
+            self._rewrite(name, lambda _instance, resource, _predicate: resource in self._discarded)
+        self._write_resources(resources)
+        if columns := list(next(iter(fields.values()), ())):
+            rows = ((name, *(own[column] for column in columns)) for name, own in fields.items())
+            write_table(self._file("instances"), ("instance", *columns), rows)
+        notes = list(self.labels[0].fields) if self.labels else []
+        labelled = (
+            (instance, predicate, int(truth), "test" if test else "train", *(own.get(note, "") for note in notes))
+            for instance, predicate, truth, test, own in labels
+        )
+        write_table(self._file("labels"), (*LABELS_HEADER, *notes), labelled)
+
+    @contextmanager
+    def appending(self, is_due: Callable[[str, str, str], bool]) -> Iterator[Log]:
+        """Open the log. Scores of the (instance, resource, predicate) that are due are stale, and are dropped first."""
+        for name in ("responses", "polls"):
+            # Rewritten before the mark is set, so that the mark never stands beside a typed last line.
+            self._rewrite(name, is_due if name == "responses" else lambda *_: False)
+        (self.path / UNFINISHED).touch()
+        with open_text(self._unzipped("responses"), "a") as responses, open_text(self._unzipped("polls"), "a") as polls:
+            yield Log(responses, polls)
+            os.fsync(responses.fileno())
+            os.fsync(polls.fileno())
+        (self.path / UNFINISHED).unlink()
+
+    def _file(self, name: str) -> Path:
+        return self._tables.get(name, self.path / f"{name}.csv")
+
+    def _table(self, name: str) -> Table:
+        header = {"responses": RESPONSES_HEADER, "polls": POLLS_HEADER, "resources": RESOURCES_HEADER}[name]
+        return Table(self._file(name), ("resource",), header)
+
+    def _write_resources(self, resources: Mapping[str, Terms]) -> None:
+        notes: dict[tuple[object, object], Mapping[str, str]] = {}
+        if "resources" in self._tables:
+            table = self._table("resources")
+            for block in table.blocks():
+                keys = zip(block.names("resource"), block.names("predicate"), strict=True)
+                notes.update(zip(keys, block.fields(table.extras), strict=True))
+        rows = ((*row, *notes.get((row[0], row[4]), {}).values()) for row in resource_rows(resources))
+        write_table(self._file("resources"), (*RESOURCES_HEADER, *next(iter(notes.values()), ())), rows)
+
+    def _rewrite(self, name: str, dropped: Callable[[str, str, str], bool]) -> None:
+        """Bring a table, however it was saved, into the form of the rows that will be appended to it."""
+        table, header = self._table(name), RESPONSES_HEADER if name == "responses" else POLLS_HEADER
+
+        def kept(block: Block) -> Iterable[Row]:
+            numbers = ["" if np.isnan(value) else value for value in block.numbers(header[-1], blank=np.nan).tolist()]
+            named = map(block.names, header[1:-1])
+            rows = zip(block.text("instance"), *named, numbers, *map(block.text, table.extras), strict=True)
+            return (row for row in rows if not dropped(*row[:3]))
+
+        write_table(
+            self._file(name), (*header, *table.extras), (row for block in table.blocks() for row in kept(block))
+        )
+
+    def _unzipped(self, name: str) -> Path:
+        """A torn gzip file cannot be mended, so rows are appended only to plain ones."""
+        path = self._file(name)
+        if path.suffix.lower() != ".gz":
+            return path
+        with replacing(path.with_suffix("")) as plain, gzip.open(path) as zipped, plain.open("wb") as stream:
+            shutil.copyfileobj(zipped, stream)
+        path.unlink()
+        return path.with_suffix("")
+
+    def _repair(self) -> None:
+        for path in list(self.path.iterdir()):
+            if path.name.lower() in ("responses.csv.gz", "polls.csv.gz") and path.with_suffix("").exists():
+                path.unlink()
+            elif path.name.lower() in ("responses.csv", "polls.csv"):
+                os.truncate(path, _whole_rows(path))
+        (self.path / UNFINISHED).unlink()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[Folder]:
+    """Hold the folder against other recorders. One that was made here and left empty is removed."""
+    if path.exists() and not path.is_dir():
+        raise DataError(f"cannot record into {path}: it is a file, and a recording is a folder")
+    is_new = not path.exists()
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise DataError(f"another `record` is writing to {path}") from None
+    try:
+        with lock:
+            yield Folder(path)
+    finally:
+        if is_new and {entry.name for entry in path.iterdir()} <= {LOCK, LEDGER}:
+            shutil.rmtree(path)
+
+
+def _whole_rows(path: Path) -> int:
+    """The bytes up to the last line break that is outside quotes."""
+    size = whole = quotes = 0
+    with path.open("rb") as stream:
+        for line in stream:
+            size, quotes = size + len(line), quotes + line.count(b'"')
+            if line.endswith(b"\n") and quotes % 2 == 0:
+                whole = size
+    return whole
+
+
+def _implied_polls(recording: Recording | None) -> Iterator[Row]:
+    """The polls that a recording without a list of them counts as made."""
+    if recording is not None:
+        yield from ((name, *poll, "ok", "") for name in recording.instances for poll in recording.catalog.polls)

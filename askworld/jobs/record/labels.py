@@ -1,0 +1,78 @@
+"""The labels that a recording is to hold: its own, the new ones, and negatives drawn from other predicates."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from askworld.core.errors import DataError
+from askworld.core.query import NO_FIELDS
+from askworld.core.recording import check_both_classes
+from askworld.data.cells import Fields, column_key
+from askworld.data.labels import Label, predicate_key, two_spellings
+
+
+def merged(recorded: Iterable[Label], given: Iterable[Label], *, splits_given: bool) -> list[Label]:
+    """Both sets, where a given label corrects a recorded one. Given fields are left to `fields_of`."""
+    labels = {(label.instance, label.predicate): label for label in recorded}
+    spellings = {predicate_key(name): name for name in {predicate for _, predicate in labels}}
+    for label in given:
+        if (usual := spellings.get(predicate_key(label.predicate), label.predicate)) != label.predicate:
+            raise DataError(f"in the recording, {two_spellings('predicate', label.predicate, usual)}")
+        earlier = labels.get((label.instance, label.predicate), label._replace(fields=NO_FIELDS))
+        test = label.test if splits_given else earlier.test
+        labels[label.instance, label.predicate] = earlier._replace(truth=label.truth, test=test)
+    return list(labels.values())
+
+
+def drawn_negatives(labels: list[Label]) -> list[Label]:
+    """Instances of other predicates, enough to give each predicate as many no as yes in each split.
+
+    The draw is seeded, and takes nothing more from labels that it has already balanced.
+    """
+    known = {(label.instance, label.predicate) for label in labels}
+    tested = {label.instance for label in labels if label.test}
+    positives = sorted({label.instance for label in labels if label.truth})
+    pools = {test: [name for name in positives if (name in tested) == test] for test in (False, True)}
+    lacking: Counter[tuple[str, bool]] = Counter()
+    for label in labels:
+        lacking[label.predicate, label.instance in tested] += 1 if label.truth else -1
+    drawn: list[Label] = []
+    for (predicate, test), count in sorted((+lacking).items()):
+        free = [name for name in pools[test] if (name, predicate) not in known]
+        chosen = random.Random(predicate).sample(free, min(count, len(free)))
+        drawn += (Label(name, predicate, False, test, NO_FIELDS) for name in chosen)
+    return drawn
+
+
+def training_counts(labels: list[Label]) -> tuple[int, int]:
+    """How many yes and no there are to train on. Labels of one class are refused."""
+    tested = {label.instance for label in labels if label.test}
+    truths = [label.truth for label in labels if label.instance not in tested]
+    try:
+        check_both_classes(sum(truths), len(truths))
+    except DataError as error:
+        could_draw = any(truths) and len({label.predicate for label in labels}) > 1
+        hint = " (--draw-negatives takes them from the other predicates)" if could_draw else ""
+        raise DataError(f"{error}{hint}") from None
+    return sum(truths), len(truths) - sum(truths)
+
+
+def fields_of(given: Iterable[Label], recorded: Mapping[str, Mapping[str, str]], polled: set[str]) -> dict[str, Fields]:
+    """Each instance's fields. Responses are kept by instance, so one cannot have two values for a field."""
+    spelling = {column_key(name): name for fields in recorded.values() for name in fields}
+    found: dict[str, dict[str, str]] = {}
+    for instance, _, _, _, fields in given:
+        for column, value in fields.items():
+            name, own = spelling.setdefault(column_key(column), column), found.setdefault(instance, {})
+            if value and own.setdefault(name, value) != value:
+                raise DataError(
+                    f"instance {instance!r} has two values of {column!r}, {own[name]!r} and {value!r};"
+                    " give each its own instance, or drop the column"
+                )
+            if value and instance in polled and (recorded.get(instance, {}).get(name) or value) != value:
+                raise DataError(
+                    f"instance {instance!r} was recorded with {column} {recorded[instance][name]!r}, not {value!r};"
+                    " give it a new name, or correct the recording's instances.csv if its responses still hold"
+                )
+    blank = dict.fromkeys(spelling.values(), "")
+    return {name: Fields({**blank, **recorded.get(name, {}), **found.get(name, {})}) for name in {**recorded, **found}}

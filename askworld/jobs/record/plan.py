@@ -1,0 +1,120 @@
+"""The polls that a recording lacks."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from askworld.core.arrays import Bools, Ints
+from askworld.core.catalog import Poll
+from askworld.core.episode import draws
+from askworld.core.errors import ConfigError
+from askworld.core.recording import NOT_MADE, OK, Recording
+from askworld.core.resource import Resource, Terms
+from askworld.data.labels import Label, predicate_key, two_spellings
+from askworld.data.recording_reader import check_size
+
+
+class Plan:
+    """`due` is [instances, polls]: what is wanted, and has not been answered."""
+
+    def __init__(self, labels: list[Label], resources: Sequence[Resource], recording: Recording | None) -> None:
+        names = list(dict.fromkeys(label.instance for label in labels))
+        # Shuffled, so that a recording that stops early is a fair sample however the labels were sorted.
+        self.instances = [names[row] for row in np.argsort(draws(("", name) for name in names)).tolist()]
+        self.resources = {resource.name: resource for resource in resources}
+        predicates = sorted({label.predicate for label in labels})
+        self.polls = [poll for resource in resources for poll in _polls_of(resource, predicates)]
+        self.unserved = [about for about in predicates if not any(resource.serves(about) for resource in resources)]
+        check_size(
+            len({*names, *(recording.instances if recording else ())}),
+            len({*self.polls, *(recording.catalog.polls if recording else ())}),
+            0,
+        )
+        self._rows = {name: row for row, name in enumerate(self.instances)}
+        self._columns = {poll: column for column, poll in enumerate(self.polls)}
+        terms = {resource.name: resource.terms() for resource in resources}
+        costs = np.array([terms[name].cost_of(about) for name, about in self.polls]).reshape(-1, 2)
+        self.seconds, self.price = costs.T
+        wanted, outcome = self._wanted(labels), self._outcome(recording)
+        self.due = wanted & (outcome != OK)
+        self.failed_before = self.due & (outcome != NOT_MADE)
+        self.answered_before = int((wanted & (outcome == OK)).sum())
+
+    def columns_of(self, resource: str) -> Ints:
+        return np.flatnonzero([poll.resource == resource for poll in self.polls])
+
+    def is_due(self, instance: str, resource: str, predicate: str) -> bool:
+        """Whether the poll behind such a score is still to be made."""
+        column = self._columns.get(Poll(resource, predicate), self._columns.get(Poll(resource, None)))
+        return column is not None and instance in self._rows and bool(self.due[self._rows[instance], column])
+
+    def cells(self, resource: str, rows: Ints) -> Iterator[tuple[int, int]]:
+        """The row and column of each of the resource's due polls, instance by instance."""
+        columns = self.columns_of(resource)
+        for row in rows.tolist():
+            yield from ((row, column) for column in columns[self.due[row, columns]].tolist())
+
+    def affordable(self, money: float) -> Ints:
+        """The first rows whose due polls can all be paid for: half an instance teaches little."""
+        rows = np.flatnonzero(self.due.any(axis=1))
+        price = np.einsum("ij,j->i", self.due, self.price)[rows]
+        return rows[np.cumsum(price) <= money + 1e-9]
+
+    def _wanted(self, labels: list[Label]) -> Bools:
+        cross = np.array([self.resources[poll.resource].cross_predicate for poll in self.polls], dtype=bool)
+        wanted = np.tile(cross, (len(self.instances), 1))
+        for name in (name for name, resource in self.resources.items() if not resource.cross_predicate):
+            for label in labels:
+                if (column := self._columns.get(Poll(name, label.predicate))) is not None:
+                    wanted[self._rows[label.instance], column] = True
+        return wanted
+
+    def _outcome(self, recording: Recording | None) -> Ints:
+        outcome = np.full((len(self.instances), len(self.polls)), NOT_MADE, dtype=np.int8)
+        if recording is not None:
+            rows = np.array([self._rows.get(name, -1) for name in recording.instances], dtype=np.intp)
+            columns = np.array([self._columns.get(poll, -1) for poll in recording.catalog.polls], dtype=np.intp)
+            outcome[np.ix_(rows[rows >= 0], columns[columns >= 0])] = recording.outcome[np.ix_(rows >= 0, columns >= 0)]
+        return outcome
+
+
+def _polls_of(resource: Resource, labelled: list[str]) -> list[Poll]:
+    if resource.scope == "instance":
+        return [Poll(resource.name, None)]
+    spellings = {predicate_key(name): name for name in labelled}
+    for name in resource.predicates or ():
+        if (usual := spellings.get(predicate_key(name), name)) != name:
+            raise ConfigError(f"resource {resource.name!r}: {two_spellings('predicate', name, usual)}")
+    # A predicate that a resource names is evidence even if nothing is labelled with it.
+    return [Poll(resource.name, about) for about in dict.fromkeys(resource.predicates or labelled)]
+
+
+def updated_terms(
+    recorded: Mapping[str, Terms],
+    resources: Sequence[Resource],
+    recording: Recording | None,
+    same_scores: Collection[str],
+) -> dict[str, Terms]:
+    """The recording's resources, at today's terms. Scores that mean something new are never mixed with the old."""
+    updated = dict(recorded)
+    for resource in resources:
+        name, now = resource.name, resource.terms()
+        then = recorded.get(name, now)
+        outcomes, anew = _outcomes_of(name, recording), f"pass --discard {name} to record it anew"
+        if then.scope != now.scope and (outcomes != NOT_MADE).any():
+            raise ConfigError(f"resource {name!r} was recorded with scope {then.scope!r}; {anew}")
+        changed = then.fingerprint and now.fingerprint not in ("", then.fingerprint)
+        if changed and name not in same_scores and (outcomes == OK).any():
+            raise ConfigError(
+                f"resource {name!r} has changed how it scores since it was recorded; {anew},"
+                f" or --same-scores {name} if its scores still mean the same"
+            )
+        updated[name] = replace(now, fingerprint=now.fingerprint or then.fingerprint)
+    return updated
+
+
+def _outcomes_of(resource: str, recording: Recording | None) -> Ints:
+    if recording is None:
+        return np.empty(0, dtype=np.int8)
+    return recording.outcome[:, [poll.resource == resource for poll in recording.catalog.polls]]

@@ -1,0 +1,88 @@
+"""What a run is about to spend, and what came of it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import NamedTuple
+
+from askworld.jobs.record.concurrency import CALLS_ALONE, most_at_once
+from askworld.jobs.record.plan import Plan
+from askworld.jobs.record.polling import Tally
+
+
+class Estimate(NamedTuple):
+    """At the declared costs, and without retries."""
+
+    calls: int
+    price: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The polls that are missing. `str` gives a table."""
+
+    resources: Mapping[str, Estimate]
+    notes: list[str]
+
+    @property
+    def total(self) -> Estimate:
+        calls, prices, seconds = zip(*self.resources.values(), strict=True)
+        return Estimate(sum(calls), sum(prices), max(seconds))  # resources are polled side by side
+
+    def __str__(self) -> str:
+        rows = [*self.resources.items(), ("total", self.total)]
+        width = max(len("resource"), *map(len, self.resources))
+        table = [f"{'resource':{width}} {'calls':>11} {'price':>13} {'time':>11}"] + [
+            f"{name:{width}} {calls:>11,} {amount(price):>13} {_duration(seconds):>11}"
+            for name, (calls, price, seconds) in rows
+        ]
+        return "\n".join([*table, "", *self.notes] if self.total.calls else self.notes)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What one run did. `missing` counts the polls that it did not try."""
+
+    preview: Preview
+    missing: int
+    resources: Mapping[str, Tally] = field(default_factory=dict)
+
+    @property
+    def answered(self) -> int:
+        return sum(tally.answered for tally in self.resources.values())
+
+    @property
+    def failed(self) -> int:
+        return sum(tally.failures.total() for tally in self.resources.values())
+
+    @property
+    def spent(self) -> float:
+        return sum(tally.spent for tally in self.resources.values())
+
+    def __str__(self) -> str:
+        left = f"; {self.missing:,} are still missing" if self.missing else ""
+        failed = f", of which {self.failed:,} failed," if self.failed else ""
+        return f"Made {self.answered + self.failed:,} polls{failed} for a price of {amount(self.spent)}{left}."
+
+
+def estimates(plan: Plan, concurrency: int) -> dict[str, Estimate]:
+    counts, found = plan.due.sum(axis=0), {}
+    for name, resource in plan.resources.items():
+        columns = plan.columns_of(name)
+        calls = int(counts[columns].sum())
+        rounds = min(calls, CALLS_ALONE) + math.ceil(max(0, calls - CALLS_ALONE) / most_at_once(resource, concurrency))
+        working = rounds * (counts[columns] @ plan.seconds[columns]) / max(1, calls)
+        waits = max(0, math.ceil(calls / resource.rate_limit) - 1) if resource.rate_limit else 0
+        seconds = max(working, waits and waits * resource.rate_period)
+        found[name] = Estimate(calls, float(counts[columns] @ plan.price[columns]), float(seconds))
+    return found
+
+
+def amount(price: float) -> str:
+    return f"{price:,.0f}" if price >= 1e5 else f"{price:,.6g}"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(min(seconds, 1e13))))

@@ -1,0 +1,147 @@
+"""Polling from Ray workers.
+
+Only the calls themselves move. One world on the driver still decides, pays and paces, so rate limits and the total
+spending cap hold across workers just as they do in one process.
+"""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import ray
+from ray import cloudpickle
+from ray.exceptions import RayError
+
+from askworld.core.errors import ConfigError, PollError
+from askworld.core.resource import Request, Resource, Source
+from askworld.jobs.cluster import cpu_count
+from askworld.runtime import Runner
+from askworld.runtime.outcome import Outcome, describe
+
+RESTART_CHECK_SECONDS = 0.2
+# Workers mostly wait, so they reserve no CPU, and a busy cluster cannot keep them from starting.
+WORKER_OPTIONS: Any = {
+    "num_cpus": 0,
+    "max_restarts": -1,
+    "max_concurrency": 10_000,
+    "scheduling_strategy": "SPREAD",
+    "enable_task_events": False,
+}
+
+
+@contextmanager
+def on_workers(resources: Sequence[Resource]) -> Iterator[list[Resource]]:
+    """The same resources, polled from one worker for each CPU of the cluster that was joined."""
+    try:
+        packed = {resource.name: cloudpickle.dumps(resource) for resource in resources}  # type: ignore[no-untyped-call]
+    except TypeError as error:
+        raise ConfigError(f"a resource cannot be sent to Ray's workers: {error}") from None
+    actor: Any = ray.remote(**WORKER_OPTIONS)(Worker)
+    crew = Crew([actor.remote() for _ in range(cpu_count())], packed)
+    try:
+        yield [replace(resource, source=Remote(crew, resource)) for resource in resources]
+    finally:
+        for worker in crew.workers:
+            ray.kill(worker)
+
+
+class Worker:
+    """Runs sources. After a restart it has none, and its calls fail until they are started again."""
+
+    def __init__(self) -> None:
+        self._runners: dict[str, Runner] = {}
+
+    async def start(self, name: str, packed: bytes) -> object:
+        """Return the source's scoring settings, or why it cannot start."""
+        try:
+            if name not in self._runners:
+                self._runners[name] = await Runner(cloudpickle.loads(packed)).__aenter__()
+        except Exception as error:
+            return ConfigError(f"on a Ray worker: {describe(error).removeprefix(f'resource {name!r}: ')}")
+        return self._runners[name].source.scoring_settings()
+
+    async def poll(self, name: str, request: Request) -> Outcome:
+        return await self._runners[name].poll(request)
+
+    async def catch_up(self) -> None:
+        """Return once the polls that were sent before this have begun."""
+        await asyncio.sleep(0)
+
+    async def stop(self, name: str) -> None:
+        await self._runners.pop(name).__aexit__()
+
+
+class Crew:
+    """Hands each call to the least busy worker that is up."""
+
+    def __init__(self, workers: list[Any], packed: dict[str, bytes]) -> None:
+        self.workers, self.packed = workers, packed
+        self.names: list[str] = []  # the resources that were started
+        self.queued: dict[int, asyncio.Task[None]] = {}  # by the `id` of a request
+        self._busy = [0] * len(workers)
+        self._down: dict[int, asyncio.Task[None]] = {}
+
+    async def poll(self, name: str, request: Request, *, track: bool) -> Outcome:
+        """With `track`, the request is in `queued` until its worker has begun it."""
+        number = min(range(len(self.workers)), key=lambda number: (number in self._down, self._busy[number]))
+        call = self.workers[number].poll.remote(name, request)
+        if track:
+            self.queued[id(request)] = begun = asyncio.create_task(self._catch_up(number))
+            begun.add_done_callback(lambda _: self.queued.pop(id(request), None))
+        self._busy[number] += 1
+        try:
+            outcome: Outcome = await call
+        except asyncio.CancelledError:
+            ray.cancel(call)
+            raise
+        except RayError:
+            if number not in self._down:
+                self._down[number] = asyncio.create_task(self._await_restart(number))
+            raise PollError("its Ray worker died", retry=True) from None
+        finally:
+            self._busy[number] -= 1
+        return outcome
+
+    async def _catch_up(self, number: int) -> None:
+        with suppress(RayError):
+            await self.workers[number].catch_up.remote()
+
+    async def _await_restart(self, number: int) -> None:
+        while number in self._down:
+            await asyncio.sleep(RESTART_CHECK_SECONDS)
+            with suppress(RayError):
+                for name in self.names:
+                    await self.workers[number].start.remote(name, self.packed[name])
+                del self._down[number]
+
+
+class Remote(Source):
+    """Stands in for a source that runs on the workers."""
+
+    outlives_cancel = True  # a worker's thread cannot be stopped
+
+    def __init__(self, crew: Crew, resource: Resource) -> None:
+        self._crew, self._name, self._settings = crew, resource.name, None
+        self._rate_limited = resource.rate_limit is not None
+
+    async def start(self, resource: Resource) -> None:
+        packed = self._crew.packed[self._name]
+        started = await asyncio.gather(*(worker.start.remote(self._name, packed) for worker in self._crew.workers))
+        if failures := [result for result in started if isinstance(result, ConfigError)]:
+            raise failures[0]
+        self._settings = started[0]
+        self._crew.names.append(self._name)
+
+    async def poll(self, request: Request) -> Any:
+        return await self._crew.poll(self._name, request, track=self._rate_limited)
+
+    def still_holds(self, request: Request) -> bool:
+        return id(request) in self._crew.queued
+
+    async def stop(self) -> None:
+        await asyncio.gather(*(worker.stop.remote(self._name) for worker in self._crew.workers), return_exceptions=True)
+
+    def scoring_settings(self) -> object:
+        return self._settings

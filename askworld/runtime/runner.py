@@ -1,0 +1,114 @@
+"""Running one resource's source, on the loop or in threads, so that nothing it does can reach the caller."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+from contextvars import Context, copy_context
+from functools import partial
+from typing import Self
+
+from askworld.core.errors import ConfigError
+from askworld.core.resource import Request, Resource, Source
+from askworld.runtime.outcome import Outcome, describe
+from askworld.runtime.threads import Threads
+
+# How long a call that nobody waits for may go on before it is cancelled, or cancelled again.
+GRACE = 2.0
+
+log = logging.getLogger("askworld")
+
+
+class Runner:
+    """Starts a source on entry and stops it on exit. It applies no limits, prices or retries."""
+
+    def __init__(self, resource: Resource) -> None:
+        assert isinstance(resource.source, Source)
+        self.resource, self.source = resource, resource.source
+        self.loop = asyncio.get_running_loop()
+        self.threads = None if inspect.iscoroutinefunction(self.source.poll) else Threads(resource.name)
+        self.tasks: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self.source.start(self.resource)
+        except Exception as error:
+            name = f"resource {self.resource.name!r}: "
+            raise ConfigError(name + describe(error).removeprefix(name)) from None
+        if self.threads is not None:
+            self.threads.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for _attempt in range(5):  # a source may swallow a cancel, but cannot hold up closing for long
+            if self.tasks:
+                for task in self.tasks:
+                    self.loop.call_soon(task.cancel)
+                await asyncio.wait(self.tasks, timeout=0.05)
+        if self.threads is not None:
+            self.threads.close()
+        try:
+            await self.source.stop()
+        except Exception as error:
+            log.warning("resource %r did not stop cleanly: %s", self.resource.name, describe(error))
+
+    async def poll(self, request: Request) -> Outcome:
+        ended: asyncio.Queue[Outcome] = asyncio.Queue()
+        run = Run(self, request, copy_context(), ended.put_nowait)
+        try:
+            return await ended.get()
+        finally:
+            run.cancel()
+
+
+class Run:
+    """One poll of a source. `done` is called once, when it has really ended, which may be long after `cancel`."""
+
+    __slots__ = ("_context", "_done", "_reaper", "_request", "_runner", "_task")
+
+    def __init__(self, runner: Runner, request: Request, context: Context, done: Callable[[Outcome], None]) -> None:
+        self._runner, self._request, self._context = runner, request, context
+        self._done: Callable[[Outcome], None] | None = done
+        self._task: asyncio.Task[None] | None = None
+        self._reaper: asyncio.TimerHandle | None = None
+        if runner.threads is None:
+            self._continue(None)
+        else:
+            runner.threads.run(partial(context.run, runner.source.poll, request), self._returned)
+
+    def cancel(self) -> None:
+        if self._task is not None:
+            # In the next turn, by which time the task has begun and will see the cancel.
+            self._runner.loop.call_soon(self._task.cancel)
+        self.cancel_later()
+
+    def cancel_later(self, seconds: float = GRACE) -> None:
+        if self._done is not None:
+            self._reaper = self._runner.loop.call_later(seconds, self.cancel)
+
+    def _returned(self, result: object) -> None:
+        if inspect.isawaitable(result):  # such as a lambda's
+            self._continue(result)
+        else:
+            self._end(result)
+
+    def _continue(self, begun: Awaitable[object] | None) -> None:
+        self._task = self._runner.loop.create_task(self._await(begun), context=self._context)
+        self._runner.tasks.add(self._task)
+
+    async def _await(self, begun: Awaitable[object] | None) -> None:
+        try:
+            result = await (begun or self._runner.source.poll(self._request))  # type: ignore[misc]
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            self._end(error)
+        else:
+            self._end(result)
+
+    def _end(self, result: object) -> None:
+        assert self._done is not None
+        if self._task is not None:
+            self._runner.tasks.remove(self._task)
+        if self._reaper is not None:
+            self._reaper.cancel()
+        done, self._done, self._task = self._done, None, None
+        done(Outcome.of(result, self._request, self._runner.resource))

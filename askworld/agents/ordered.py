@@ -4,12 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from askworld.core.allowance import first_that_fit, poll_seconds_left
 from askworld.core.arrays import Bools, Ints, State
 from askworld.core.catalog import Catalog
 from askworld.core.episode import LAUNCH, Episode
 from askworld.core.policy import Decision, Integrator, Policy
 from askworld.integrators import load_integrator
+
+END = -1  # pads an order that leaves some polls out
 
 
 class OrderedPolicy(Policy):
@@ -30,7 +31,10 @@ class OrderedPolicy(Policy):
         rows = np.flatnonzero(legal.any(axis=1))
         if len(rows):
             part, may = (episode, legal) if len(rows) == len(episode) else (episode[rows], legal[rows])
-            launch[rows] = first_that_fit(part, may, self.order(part, may, _tighter_axis(part, may)), self.at_once)
+            order = self.order(part, may, _tighter_axis(part, may))
+            cells = order + rows[:, None] * legal.shape[1]
+            fits = part.first_that_fit(legal.take(cells) & (order != END), part.costs.price.take(order), self.at_once)
+            launch.put(cells[fits], True)
         # Asking again lets a cheaper poll further down take the place of one that did not fit.
         return Decision(self.integrator.belief(episode), launch, np.full(len(episode), LAUNCH))
 
@@ -45,4 +49,4 @@ class OrderedPolicy(Policy):
 def _tighter_axis(episode: Episode, legal: Bools) -> Ints:
     """0 where the money left buys the smaller share of the open polls, and 1 where the time left does."""
     price, seconds = np.maximum(legal @ np.column_stack([episode.costs.price, episode.costs.seconds]), 1e-12).T
-    return np.asarray(poll_seconds_left(episode) / seconds < episode.money_left / price, dtype=np.intp)
+    return np.asarray(episode.poll_seconds_left / seconds < episode.money_left / price, dtype=np.intp)

@@ -7,7 +7,6 @@ import numpy as np
 
 from askworld.agents.ordered import OrderedPolicy
 from askworld.core.agent import Agent
-from askworld.core.allowance import poll_seconds_left
 from askworld.core.arrays import Bools, Floats, Ints, State
 from askworld.core.catalog import Catalog
 from askworld.core.episode import Episode
@@ -124,7 +123,7 @@ class TablePolicy(OrderedPolicy):
         table = axis, episode.predicate
         top, gains, step = self.top[table], self.gains[table], self.steps[table]
         cost = np.stack([episode.costs.price[top], episode.costs.seconds[top]])
-        left = np.stack([episode.money_left, poll_seconds_left(episode)])
+        left = np.stack([episode.money_left, episode.poll_seconds_left])
         bits = 1 << np.arange(top.shape[1])
         chosen, rows = np.zeros(top.shape, dtype=bool), np.arange(len(top))
         open_ = open_ & (gains > 0)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from askworld.core.answer import Reason
-from askworld.core.arrays import Bools, Floats, Ints, some
+from askworld.core.arrays import Bools, Floats, Ints, row_dots, some
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
 from askworld.core.query import DEFAULT_DEADLINE
@@ -104,6 +104,15 @@ class Episode:
         return self.deadline * ROUNDING - self.clock
 
     @property
+    def poll_seconds_left(self) -> Floats:
+        """The seconds of polling that still fit, over all slots. At `concurrency=1` it is the time left."""
+        total = np.maximum(self.time_left, 1e-12) * self.concurrency
+        if self.flying.any():
+            to_go = self.started + self.costs.seconds - self.clock[:, None]
+            total -= row_dots(np.maximum(to_go, 0), self.status == FLYING)
+        return np.asarray(np.maximum(total, 0))
+
+    @property
     def money_left(self) -> Floats:
         return self.max_spend * ROUNDING - self.spent
 
@@ -131,6 +140,15 @@ class Episode:
         """[queries, actions]: `legal`, after answering and waiting."""
         return np.column_stack([np.ones(len(self), dtype=bool), self.flying > 0, self.legal()])
 
+    def first_that_fit(self, chosen: Bools, price: Floats, at_once: float = np.inf) -> Bools:
+        """The first of each row's `chosen` polls, for as long as their `price` and their number fit the caps."""
+        slots = np.minimum(self.concurrency, at_once) - self.flying
+        if some(self.max_spend < np.inf):
+            chosen = chosen & ((price * chosen).cumsum(axis=1) <= self.money_left[:, None])
+        if some(slots < np.inf):
+            chosen = chosen & (chosen.cumsum(axis=1, dtype=np.int32) <= slots[:, None])
+        return chosen
+
     def launch(self, chosen: Bools, legal: Bools) -> Bools:
         """Launch and charge the `chosen` polls among the `legal` ones, as far as the caps allow. Return which."""
         launched = chosen & legal
@@ -139,10 +157,8 @@ class Episode:
         price = launched @ self.costs.price
         count = np.add.reduce(launched, axis=1, dtype=np.intp)
         over = (price > self.money_left) | (self.flying + count > self.concurrency)
-        if some(over):
-            # Each poll fits alone, but not all together: keep the first ones.
-            launched &= (launched * self.costs.price).cumsum(axis=1) <= self.money_left[:, None]
-            launched &= launched.cumsum(axis=1) <= (self.concurrency - self.flying)[:, None]
+        if some(over):  # each poll fits alone, but not all together
+            launched = self.first_that_fit(launched, self.costs.price)
             price, count = launched @ self.costs.price, launched.sum(axis=1)
         self.status[launched] = FLYING
         np.copyto(self.started, self.clock[:, None], where=launched)

@@ -6,7 +6,6 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from askworld.core.allowance import poll_seconds_left
 from askworld.core.arrays import Bools, Floats, State, true_cells
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
@@ -67,7 +66,7 @@ class Observer:
         return seen
 
     def _budget(self, episode: Episode) -> Floats:
-        seconds = poll_seconds_left(episode) if self.concurrency == 1 else episode.time_left
+        seconds = episode.poll_seconds_left if self.concurrency == 1 else episode.time_left
         levels = np.empty((3, len(episode)))
         for row, left, total in zip(levels, (episode.money_left, seconds), self._totals, strict=False):
             row[:] = np.minimum(left / total, 1) if total else 1

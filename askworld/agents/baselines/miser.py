@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from askworld.agents.ordered import OrderedPolicy
+from askworld.agents.ordered import END, OrderedPolicy
 from askworld.core.agent import Agent
-from askworld.core.allowance import END
 from askworld.core.arrays import Bools, Floats, Ints, State
 from askworld.core.catalog import Catalog
 from askworld.core.episode import Limits

@@ -12,6 +12,7 @@ from .core.errors import QueryError as QueryError
 from .core.errors import RequestError as RequestError
 from .core.policy import Decision as Decision
 from .core.policy import Policy as Policy
+from .core.query import BudgetOptions as BudgetOptions
 from .core.query import Query as Query
 from .core.recording import Recording as Recording
 from .core.resource import Cost as Cost
@@ -21,11 +22,11 @@ from .core.resource import Resource as Resource
 from .core.resource import Source as Source
 from .data.recording_files import read_recording as read_recording
 from .data.recording_files import write_recording as write_recording
-from .jobs.batch import Summary as Summary
-from .jobs.batch import batch as batch
+from .jobs.batch.job import batch as batch
 from .jobs.evaluate import Evaluation as Evaluation
 from .jobs.evaluate import evaluate as evaluate
-from .jobs.record import record as record
+from .jobs.record.job import record as record
+from .jobs.summary import Summary as Summary
 from .model import Model as Model
 from .plugins.yesrate import YesRateKB as YesRateKB
 from .registry import hookimpl as hookimpl

@@ -1,4 +1,4 @@
-"""A model: the polls and their costs, the policy with its integrator, and the calibration, in one file."""
+"""A model: the polls and their costs, the policy with its integrator, and its held-out episodes, in one file."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ LABELS_SAMPLED = 1024
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What `train` learns and `open` serves."""
+    """What `train` learns and `open` serves. `agent` names the plugin that can load its `policy`."""
 
     agent: str
     catalog: Catalog
@@ -36,7 +36,7 @@ class Model:
     label_sample: Sequence[int] = ()  # some of the training labels' `label_hashes`
 
     def save(self, path: PathLike) -> None:
-        """Write the model atomically."""
+        """Write the model to `path` atomically. Raises `ModelError` if its policy cannot be stored."""
         state = {
             "agent": self.agent,
             "catalog": self.catalog.state(),
@@ -49,13 +49,17 @@ class Model:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Read a model. The file names its agent's plugin, and holds no code."""
+        """Read a model from `path`. The file names its agent's plugin, and holds no code.
+
+        Raises:
+            ModelError: The file is missing, damaged or newer than this AskWorld, or the plugin is not installed.
+        """
         state = read_archive(path, "model", FORMAT_VERSION)
         try:
             catalog = Catalog.load(state["catalog"])
             policy = registry().agents[state["agent"]].load(state["policy"], catalog)
-            calibration = HeldOutEpisodes.load(state["calibration"])
-            model = cls(state["agent"], catalog, state["latency"], policy, calibration, state["label_sample"])
+            held_out = HeldOutEpisodes.load(state["calibration"])
+            model = cls(state["agent"], catalog, state["latency"], policy, held_out, state["label_sample"])
             model._rehearse()
         except PluginError as error:
             raise ModelError(f"{path} needs an agent's plugin: {error}") from error

@@ -16,7 +16,14 @@ DEFAULT_AGENT = "voi"
 def train(recording: RecordingSource, agent: str | Agent = DEFAULT_AGENT, seed: int = 0) -> Model:
     """Learn what to poll from the recording's training labels. One model serves every budget.
 
-    `agent` is a registered name, or an instance with settings of your own.
+    Args:
+        recording: A recording's folder, a dict of its tables, or what `read_recording` returned.
+        agent: A registered name, or an instance with settings of your own.
+        seed: The same seed gives the same model.
+
+    Raises:
+        DataError: The recording cannot be read, or has too few labels of a class.
+        PluginError: There is no such agent.
     """
     if not 0 <= seed < 2**32:
         raise QueryError(f"seed must be from 0 to {2**32 - 1}, not {seed}")
@@ -28,7 +35,12 @@ def train(recording: RecordingSource, agent: str | Agent = DEFAULT_AGENT, seed: 
 def from_sb3(agent: Any, env: Any = None) -> Model:
     """Convert a Stable-Baselines3 agent with an MLP policy. The model decides as it does, without torch or pickle.
 
-    `env` is the environment that it learned in, with its wrappers; by default, the agent's own.
+    Args:
+        agent: A trained PPO, MaskablePPO, A2C or DQN.
+        env: The environment that it learned in, with its wrappers; by default, the agent's own.
+
+    Raises:
+        ModelError: Its network or wrappers are of a kind that cannot be converted.
     """
     from askworld.agents.sb3.conversion import convert
 
@@ -37,6 +49,6 @@ def from_sb3(agent: Any, env: Any = None) -> Model:
 
 
 def assemble(agent: str, recording: Recording, trained: Trained) -> Model:
-    """Calibrate a trained policy on its held-out labels, and wrap it as a model."""
-    calibration, sample = HeldOutEpisodes.measure(trained.held_out), label_hashes(recording)[:LABELS_SAMPLED]
-    return Model(agent, recording.catalog, recording.latency, trained.policy, calibration, sample)
+    """Replay a trained policy on its held-out labels, and wrap it as a model."""
+    held_out, sample = HeldOutEpisodes.measure(trained.held_out), label_hashes(recording)[:LABELS_SAMPLED]
+    return Model(agent, recording.catalog, recording.latency, trained.policy, held_out, sample)

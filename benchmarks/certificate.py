@@ -74,8 +74,7 @@ def trial(agent, labels, seed):
     for budget in (Budget.of(**options) for options in BUDGETS):
         steering = Steering(model, fresh.resources)
         limits = steering.limits(budget)
-        answers = replay(model.policy, fresh, limits).answers()
-        steering.conclude(answers, budget, limits)
+        answers = steering.conclude(replay(model.policy, fresh, limits).results(), budget, limits)
         verdicts = np.array([answer.verdict for answer in answers])
         calls = chance[verdicts == "yes"], 1 - chance[verdicts == "no"]
         found.append([(right.mean() if len(right) else 1, len(right) / FRESH) for right in calls])

@@ -86,7 +86,7 @@ def few_label_rows(results):
 def print_tables(results):
     methods = [*PEERS, "Fan-out", OURS]
     table("Mean spend to reach the mark / best F1", ["Recording", "Mark", *methods], peer_rows(results))
-    own = ["Recording", "`--mean-spend`", "F1 at spend", "With no budget", "HeldOutEpisodes error", "Slowest training"]
+    own = ["Recording", "`--mean-spend`", "F1 at spend", "With no budget", "Calibration error", "Slowest training"]
     table("The default agent, scored by the referee", own, own_rows(results))
     table("Under a deadline", ["Recording", "Deadline", OURS, "Fan-out"], deadline_rows(results))
     table("At a precision", ["Recording", "Asked", "Traffic", "Yes", "No", ""], precision_rows(results))

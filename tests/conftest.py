@@ -1,9 +1,12 @@
+from types import SimpleNamespace
 from typing import NamedTuple
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
 
 from askworld.cli import main
+from askworld.runtime.clock import running_clock
 from tests.ray_cluster import two_workers
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -14,6 +17,13 @@ class Run(NamedTuple):
     status: int
     out: str
     err: str
+
+
+@pytest.fixture(scope="session", autouse=True)
+def throttle_on_the_loops_clock():
+    """asyncio-throttle reads the system's clock, which a test's virtual one would leave behind."""
+    with patch("asyncio_throttle.throttler.time", SimpleNamespace(monotonic=lambda: running_clock()())):
+        yield
 
 
 @pytest.fixture

@@ -42,8 +42,8 @@ def test_a_loaded_model_answers_as_the_trained_one(saved):
     limits = Limits(0.5, mean_spend=4)
     loaded = askworld.Model.load(saved)
     assert (
-        replay(loaded.policy, recording.aligned(loaded.catalog), limits).answers()
-        == replay(model.policy, recording, limits).answers()
+        replay(loaded.policy, recording.aligned(loaded.catalog), limits).results()
+        == replay(model.policy, recording, limits).results()
     )
 
 

@@ -15,6 +15,10 @@ CONVINCING = 3.0  # the log-likelihood by which a shift must beat none
 class BaseRate:
     """The likelihood of every shift, summed over recent queries. Its peak is the estimate that EM converges to.
 
+    If the prior log-odds shift by s, a query with belief b and prior p becomes this many times as likely:
+
+        (1 + b·(eˢ − 1)) / (1 + p·(eˢ − 1))
+
     A shift moves every predicate's prior odds alike, so a change in the mix of predicates is not taken for one.
     """
 

@@ -16,9 +16,10 @@ TAIL_TERMS = 256
 def certified_threshold(odds: Floats, right: Bools, instance: Ints, precision: float) -> float:
     """The lowest threshold on `odds` whose calls are `right` at least `precision` of the time; infinite if none is.
 
-    Thresholds are tested from strict to loose until one fails, which needs no correction for their number. The start
-    is picked without the labels, where the beliefs promise the clearest pass. A little of the risk goes to one stricter
-    threshold, in case they promise too much, and comes back if that one passes.
+    A threshold with n calls and k errors passes if P(Binomial(n, 1 − precision) ≤ k) ≤ RISK. Thresholds are tested from
+    strict to loose until one fails (a fixed-sequence test), which needs no correction for their number. The first is
+    picked without the labels: it maximises ((1 − precision)·n − Σ(1 − belief)) / √n, the margin that the beliefs
+    promise. In case they promise too much, SPARE_RISK goes to one stricter threshold, and comes back if that passes.
     """
     called = odds > 0
     odds, wrong, instance = odds[called], ~right[called], instance[called]
@@ -83,6 +84,6 @@ def _log_factorials(bits: int) -> Floats:
 
 
 def _design_effect(wrong: Bools, instance: Ints) -> float:
-    """How many calls count as one, when those about one instance tend to be wrong together."""
+    """How many calls count as one: the variance of the errors summed by instance, over that of independent ones."""
     surprise = wrong - wrong.mean()
     return max(1.0, float((np.bincount(instance, surprise) ** 2).sum() / max((surprise**2).sum(), 1e-9)))

@@ -22,14 +22,14 @@ RUNGS = ((1, 1.5), (1, 1.5), (1, 1.5), (1,))  # of each axis, within a doubling
 OCTAVES, FINE_OCTAVES = 9, 5
 
 
-class Paths(NamedTuple):
+class BeliefPaths(NamedTuple):
     """How the belief of each episode went under one budget: every new high or low, and the last value."""
 
     length: Ints  # [episodes]; zero if no response arrived
     ticks: Ints  # all episodes end to end
 
     @classmethod
-    def of(cls, result: Replay) -> "Paths":
+    def of(cls, result: Replay) -> "BeliefPaths":
         episode, belief = result.beliefs
         ticks = (logit(belief) * TICKS).astype(np.intp)
         # Lifting each episode clear of the last lets one running maximum serve them all.
@@ -60,14 +60,16 @@ class HeldOutEpisodes:
     predicate: Ints
     instance: Ints  # only to tell which episodes share one
     levels: dict[str, list[float]]  # by axis, rising
-    paths: dict[str, Paths]  # by point: "free" for no limit, else such as "max_spend 3" for an axis's fourth level
+    paths: dict[
+        str, BeliefPaths
+    ]  # by point: "free" for no limit, else such as "max_spend 3" for an axis's fourth level
 
     @classmethod
     def measure(cls, held_out: Sequence[HeldOut]) -> Self:
         """Replay the held-out labels at every point. With none, nothing can be certified."""
         if not held_out:
             nothing = np.zeros(0, dtype=np.int32)
-            return cls(nothing > 0, nothing, nothing, {}, {"free": Paths(nothing, nothing)})
+            return cls(nothing > 0, nothing, nothing, {}, {"free": BeliefPaths(nothing, nothing)})
         rng, share = np.random.default_rng(0), MAX_EPISODES // len(held_out)
         parts = [HeldOut(policy, data.subset(rng.permutation(len(data))[:share])) for policy, data in held_out]
 
@@ -106,7 +108,7 @@ class HeldOutEpisodes:
 
     @classmethod
     def load(cls, state: State) -> Self:
-        paths = {point: Paths(**path) for point, path in state["paths"].items()}
+        paths = {point: BeliefPaths(**path) for point, path in state["paths"].items()}
         return cls(state["truth"], state["predicate"], state["instance"], state["levels"], paths)
 
 
@@ -138,5 +140,5 @@ def _limits(axis: str, level: float) -> Limits:
     return Limits(**{"deadline": 1e9, axis: level})
 
 
-def _joined(results: list[Replay]) -> Paths:
-    return Paths(*map(np.concatenate, zip(*map(Paths.of, results), strict=True)))
+def _joined(results: list[Replay]) -> BeliefPaths:
+    return BeliefPaths(*map(np.concatenate, zip(*map(BeliefPaths.of, results), strict=True)))

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 
 from askworld.certify.base_rate import BaseRate
 from askworld.certify.bound import THRESHOLDS, calls_needed, certified_threshold, what_labels_certify
 from askworld.certify.held_out import HeldOutEpisodes
-from askworld.core.answer import Answer, likelier_side
+from askworld.core.answer import Answer, QueryResult, likelier_side
 from askworld.core.arrays import Floats, State, logit, sigmoid
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs, changes
@@ -41,64 +43,52 @@ class Certificate(NamedTuple):
 class VerdictMaker:
     """Gives "yes" and "no" only past certified thresholds, and tightens them as the traffic departs from the labels."""
 
-    def __init__(
-        self, catalog: Catalog, held_out: HeldOutEpisodes, resources: Mapping[str, Terms], state: State | None
-    ) -> None:
-        self._catalog, self._calibration = catalog, held_out
-        self._changed = catalog.edited_resources(resources)
+    def __init__(self, catalog: Catalog, held_out: HeldOutEpisodes, resources: Mapping[str, Terms]) -> None:
+        self._catalog, self._held_out = catalog, held_out
+        self.edited = catalog.edited_resources(resources)
         now, then = (Costs.declared(catalog, terms) for terms in (resources, catalog.resources))
         # The grid is in the recorded costs. If those changed unevenly, a limit could stand for either extreme.
         dearer, slower = changes(now.price, then.price), changes(now.seconds, then.seconds)
         self._scales = {(float(dearer[end]), float(slower[end])) for end in (0, -1)}
-        truth, predicate, count = self._calibration.truth, self._calibration.predicate, len(catalog.predicates)
+        truth, predicate, count = self._held_out.truth, self._held_out.predicate, len(catalog.predicates)
         labels = np.bincount(predicate, minlength=count) + 2
         self._base_rate = BaseRate((np.bincount(predicate, truth, count) + 1) / labels, 1e-3 * labels / labels.sum())
         self._recent: dict[str, Floats] = {}  # by grid points and class: [BIN_FLOORS]
         self._certificate = lru_cache(256)(self._certify)
-        if state:
-            self._base_rate.mix, self._base_rate.likelihood = np.array(state["mix"]), np.array(state["likelihood"])
-            self._recent = {kind: np.array(calls) for kind, calls in state["recent"].items()}
 
     def settling(self, budget: Budget) -> tuple[float, float]:
         """The beliefs at which polling stops, for "yes" and for "no"."""
         _, (yes, no) = self._demands(budget)
         return _probability(_settling_odds(yes)), _probability(-_settling_odds(no))
 
-    def give(self, answers: Sequence[Answer], budget: Budget, limits: Limits) -> None:
-        """Revise answers whose verdict is so far the likelier side."""
-        belief = np.array([answer.probability for answer in answers])
-        heard = np.array([answer.verdict != "unknown" for answer in answers])
-        predicate = np.array([self._catalog.predicate_number(answer.predicate) for answer in answers])
+    def answers(self, results: Sequence[QueryResult], budget: Budget, limits: Limits) -> list[Answer]:
+        """Give each result its verdict. They all ran under `limits`."""
+        if not (results and (budget.precision or budget.base_rate)):
+            return [_answer(result, result.belief) for result in results]
+        belief = np.array([result.belief for result in results]).round(6)
+        heard = np.array([result.responded for result in results])
+        predicate = np.array([self._catalog.predicate_number(result.predicate) for result in results])
         self._base_rate.observe(predicate[heard], belief[heard])
         shift, demands = self._demands(budget)
         base_rate = budget.base_rate or round(float(self._base_rate.rate(shift)), 4)
         odds = logit(belief)
-        for answer, responded, probability in zip(answers, heard, sigmoid(odds + shift).tolist(), strict=True):
-            answer.probability, answer.base_rate = round(probability, 6), base_rate
-            answer.verdict = likelier_side(probability, responded)
-        if budget.precision is None:
-            return
+        probability = sigmoid(odds + shift)
 
-        thresholds = {
-            side: self._threshold(side, demand, sign * odds[heard], limits)
-            for side, sign, demand in zip(SIDES, (1, -1), demands, strict=True)
-        }
-        for answer, value in zip(answers, odds.tolist(), strict=True):
-            side = answer.verdict
-            if side != "unknown" and not (value if side == "yes" else -value) >= thresholds[side]:
-                answer.verdict = "unknown"
-                if thresholds[side] == math.inf:
-                    answer.reason, answer.note = "uncertified", self._why_not(side, budget.precision, demands)
-                elif answer.reason == "settled":
-                    answer.reason = "uncertified"
+        certified, notes = np.ones(len(results), dtype=bool), np.full(len(results), None)
+        for side, sign, demand in zip(SIDES, (1, -1), demands if budget.precision else (), strict=False):
+            threshold = self._threshold(side, demand, sign * odds[heard], limits)
+            leaning = heard & ((probability > 0.5) == (side == "yes"))
+            certified[leaning] = sign * odds[leaning] >= threshold
+            if threshold == math.inf:
+                notes[leaning] = self._why_not(side, budget, demands)
+        return list(map(_answer, results, probability.tolist(), repeat(base_rate), certified.tolist(), notes))
 
     def why_none(self, budget: Budget, limits: Limits) -> str | None:
         """Why neither class has a certificate, if neither has."""
-        assert budget.precision is not None
         _, demands = self._demands(budget)
         if min(self._threshold(*each, np.zeros(0), limits) for each in zip(SIDES, demands, strict=True)) < math.inf:
             return None
-        return self._why_not("yes", budget.precision, demands)
+        return self._why_not("yes", budget, demands)
 
     def state(self) -> State:
         recent = {kind: calls.tolist() for kind, calls in self._recent.items()}
@@ -107,6 +97,10 @@ class VerdictMaker:
             "likelihood": self._base_rate.likelihood.tolist(),
             "recent": recent,
         }
+
+    def restore(self, state: State) -> None:
+        self._base_rate.mix, self._base_rate.likelihood = np.array(state["mix"]), np.array(state["likelihood"])
+        self._recent = {kind: np.array(calls) for kind, calls in state["recent"].items()}
 
     def _demands(self, budget: Budget) -> tuple[float, tuple[float, float]]:
         """The base rate's shift, and the precision that it asks of each class among the labels, as log-odds."""
@@ -123,7 +117,7 @@ class VerdictMaker:
 
         A certificate is for a mix of calls. When a resource is down, say, the sure ones that carried it are gone.
         """
-        if self._changed:
+        if self.edited:
             return math.inf
         points = self._points(limits)
         threshold, held_out = self._certificate(side, demand, points, float(limits.settle_yes), float(limits.settle_no))
@@ -142,25 +136,26 @@ class VerdictMaker:
         recorded = (
             Limits(deadline / time, max_spend / money, concurrency, mean_spend / money) for money, time in self._scales
         )
-        return tuple(sorted({point for each in recorded for point in self._calibration.points_around(each)}))
+        return tuple(sorted({point for each in recorded for point in self._held_out.points_around(each)}))
 
     def _certify(self, side: str, demand: float, points: tuple[str, ...], yes: float, no: float) -> Certificate:
-        calibration, sign = self._calibration, 1 if side == "yes" else -1
+        episodes, sign = self._held_out, 1 if side == "yes" else -1
         # The levels are sixteenths, which the round trip through a probability blurs.
         levels = (round(16 * float(logit(level))) / 16 for level in (yes, no))
         settle_yes, settle_no = levels
-        ends = [sign * calibration.paths[point].stopped(settle_yes, settle_no) for point in points]
-        right = calibration.truth == (side == "yes")
-        threshold = max(certified_threshold(odds, right, calibration.instance, _probability(demand)) for odds in ends)
+        ends = [sign * episodes.paths[point].stopped(settle_yes, settle_no) for point in points]
+        right = episodes.truth == (side == "yes")
+        threshold = max(certified_threshold(odds, right, episodes.instance, _probability(demand)) for odds in ends)
         calls = _binned(np.concatenate(ends))
         return Certificate(threshold, calls / max(calls.sum(), 1))
 
-    def _why_not(self, side: str, precision: tuple[float, float], demands: tuple[float, float]) -> str:
-        if self._changed:
-            return f"the scoring settings of {listed(self._changed)} changed since recording; record and train again"
-        wanted, needed = precision[SIDES.index(side)], _probability(demands[SIDES.index(side)])
-        positives = int(self._calibration.truth.sum())
-        negatives = len(self._calibration.truth) - positives
+    def _why_not(self, side: str, budget: Budget, demands: tuple[float, float]) -> str:
+        assert budget.precision is not None
+        if self.edited:
+            return f"the scoring settings of {listed(self.edited)} changed since recording; record and train again"
+        wanted, needed = budget.precision[SIDES.index(side)], _probability(demands[SIDES.index(side)])
+        positives = int(self._held_out.truth.sum())
+        negatives = len(self._held_out.truth) - positives
         why = f'the held-out labels do not show a precision of {wanted:g} for "{side}" under this budget'
         if not math.isclose(needed, wanted):
             why += f" and base rate, which takes {needed:.4g} among the labels"
@@ -168,6 +163,22 @@ class VerdictMaker:
             return f"{why}; try a lower precision, a larger budget or more labels"
         yes, no = (round(_probability(demand), 6) for demand in demands)
         return f"{why}: {what_labels_certify(positives, negatives, (yes, no))}"
+
+
+def _answer(
+    result: QueryResult,
+    probability: float,
+    base_rate: float | None = None,
+    certified: bool = True,
+    note: str | None = None,
+) -> Answer:
+    """The likelier side if it is `certified`, and else unknown."""
+    instance, predicate, _, responded, reason, spent, seconds, polls, unavailable = astuple(result)
+    verdict = likelier_side(probability, responded and certified)
+    if note or (not certified and reason == "settled"):
+        reason = "uncertified"
+    shown = round(probability, 6)
+    return Answer(instance, predicate, verdict, shown, reason, spent, seconds, polls, base_rate, note, unavailable)
 
 
 def _probability(odds: float) -> float:

@@ -23,7 +23,7 @@ def command(model: Path, queries: Path, output: Path, **options: Any) -> None:
     output. If a live batch is stopped, the same command goes on where it was.
     """
     from askworld.core.errors import DataError
-    from askworld.jobs.batch import batch
+    from askworld.jobs.batch.job import batch
 
     summary = batch(model, queries, output, **options)
     if summary.resumed:

@@ -22,7 +22,8 @@ from askworld.cli.options import PATH, config_option, precision_option, total_sp
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is ever asked.")
 def command(labels: Path, output: Path, dry_run: bool, yes: bool, **options: Any) -> None:
     """Poll every resource about labelled queries. Running it again pays only for what is missing."""
-    from askworld.jobs.record import Preview, record
+    from askworld.jobs.record.job import record
+    from askworld.jobs.record.preview import Preview
 
     def confirm(preview: Preview) -> bool:
         click.echo(preview)

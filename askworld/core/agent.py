@@ -37,7 +37,7 @@ class Agent(ABC):
 
     @abstractmethod
     def fit(self, recording: Recording, seed: int) -> Policy:
-        """Learn from every label of `recording`."""
+        """Return a policy learned from every label of `recording`. The same `seed` gives the same policy."""
 
     @classmethod
     @abstractmethod
@@ -45,6 +45,7 @@ class Agent(ABC):
         """Turn what `Policy.state` gave back into a policy, without heavy imports."""
 
     def train(self, recording: Recording, seed: int) -> Trained:
+        """Fit the policy to serve, and policies that are blind to one fold each, to certify precisions on."""
         fold = recording.folds(FOLDS, seed)
         held_out = [
             HeldOut(self.fit(recording.subset(fold != number), seed), recording.subset(fold == number))

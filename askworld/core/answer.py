@@ -14,7 +14,15 @@ Scores = dict[str, float | dict[str, float]]
 
 
 class PollTrace(msgspec.Struct, omit_defaults=True, gc=False):
-    """One launch. `started` counts from the start of the query; an `ok` poll with no scores had no opinion."""
+    """One attempt at a poll.
+
+    Attributes:
+        predicate: What the resource was asked about; None for scope `instance`.
+        started: Seconds from the start of the query.
+        price: What it cost. A cache hit or a shared call costs 0.
+        scores: By predicate. An `ok` poll with none had no opinion.
+        error: Why it failed.
+    """
 
     resource: str
     predicate: str | None
@@ -26,8 +34,31 @@ class PollTrace(msgspec.Struct, omit_defaults=True, gc=False):
     error: str | None = None
 
 
+class QueryResult(msgspec.Struct, gc=False):
+    """How the polling for a query ended. A `VerdictMaker` turns it into an `Answer`."""
+
+    instance: str
+    predicate: str
+    belief: float
+    responded: bool
+    reason: Reason
+    spent: float
+    seconds: float
+    polls: list[PollTrace]
+    unavailable: dict[str, Hindrance] | None = None
+
+
 class Answer(msgspec.Struct, omit_defaults=True, gc=False):
-    """What came of one query."""
+    """What came of one query.
+
+    Attributes:
+        probability: P(yes).
+        reason: Why the polling ended, or why the verdict is unknown.
+        polls: Every attempt at a poll, in order of launch.
+        base_rate: The share of true queries that the verdict assumes.
+        note: Why a precision could not be certified, or what is wrong with a batch's row.
+        unavailable: The resources that it had to do without, and why.
+    """
 
     instance: str
     predicate: str
@@ -37,9 +68,9 @@ class Answer(msgspec.Struct, omit_defaults=True, gc=False):
     spent: float
     seconds: float
     polls: list[PollTrace]
-    base_rate: float | None = None  # with `precision`: the share of true queries that the verdict assumes
-    note: str | None = None  # why a precision could not be certified
-    unavailable: dict[str, Hindrance] | None = None  # the resources that it had to do without, and why
+    base_rate: float | None = None
+    note: str | None = None
+    unavailable: dict[str, Hindrance] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The answer as plain JSON values."""
@@ -48,7 +79,7 @@ class Answer(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def likelier_side(probability: float, responded: bool) -> Verdict:
-    """The verdict when no precision is asked for."""
+    """The verdict before any precision is asked of it."""
     if not responded:
         return "unknown"
     return "yes" if probability > 0.5 else "no"

@@ -46,6 +46,7 @@ class Catalog:
         self.poll_numbers = {poll: number for number, poll in enumerate(polls)}
         self.feature_numbers = {feature: number for number, feature in enumerate(features)}
         self.feature_poll = np.array([feature.poll for feature in features], dtype=np.intp)
+        self.polls_of = {name: np.flatnonzero([poll.resource == name for poll in polls]) for name in resources}
         self._predicate_numbers = {predicate: number for number, predicate in enumerate(predicates)}
 
         about = np.array([self._predicate_numbers.get(poll.predicate or "", -1) for poll in polls])

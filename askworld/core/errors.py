@@ -31,7 +31,9 @@ class QueryError(AskWorldError, ValueError):
 class PollError(AskWorldError):
     """Raised by a source to fail one poll. Its message goes into the answer's trace, so it must hold no secret.
 
-    `retry` marks a failure that may pass, such as a 503. `retry_after` also asks for that many seconds of quiet.
+    Args:
+        retry: The failure may pass, as a 503 does.
+        retry_after: The same, and no query is to call the resource for this many seconds.
     """
 
     def __init__(self, message: str, *, retry: bool = False, retry_after: float | None = None) -> None:

@@ -19,14 +19,23 @@ class Integrator(Protocol):
 
 
 class Decision(NamedTuple):
-    """A policy's move for each query: the polls to launch together, then what to do."""
+    """A policy's move for each query of a batch.
+
+    Attributes:
+        belief: P(yes), given the responses so far.
+        launch: [queries, polls]: the polls to launch together.
+        then: ANSWER, WAIT for a response, or LAUNCH to be asked again at once.
+        wanted: [queries, polls]: those that are worth their price, legal or not; None means all.
+        until: A later time on the query's clock, at which to stop waiting and be asked again.
+        gather: Wait for all the polls in flight, not only the next.
+    """
 
     belief: Floats
-    launch: Bools  # [queries, polls]
-    then: Ints  # ANSWER, WAIT, or LAUNCH to be asked again at once
-    wanted: Bools | None = None  # [queries, polls] that are worth their price, legal or not; None means all
-    until: Floats | None = None  # a later time on the query's clock, at which to stop waiting and be asked again
-    gather: Bools | None = None  # wait for all the polls in flight, not only the next
+    launch: Bools
+    then: Ints
+    wanted: Bools | None = None
+    until: Floats | None = None
+    gather: Bools | None = None
 
     @classmethod
     def of_actions(cls, actions: Ints, belief: Floats, polls: int) -> Self:
@@ -44,7 +53,7 @@ class Policy(ABC):
 
     @abstractmethod
     def decide(self, episode: Episode, legal: Bools) -> Decision:
-        """The next move, given `episode.legal()`."""
+        """The next move of each query in `episode`. `legal`, [queries, polls], is what its budget allows now."""
 
     @abstractmethod
     def state(self) -> State:

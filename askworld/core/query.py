@@ -26,7 +26,16 @@ class Query(NamedTuple):
 
 
 class BudgetOptions(TypedDict, total=False):
-    """The keyword arguments that make a `Budget`."""
+    """The budget of a query, as keyword arguments. All are optional.
+
+    Attributes:
+        deadline: Hard. Seconds, or text such as "200ms"; by default 30 s.
+        max_spend: A hard cap on the query's spend.
+        mean_spend: An average to aim for. Easy queries get less, and hard ones more.
+        concurrency: The most polls that the query has in flight.
+        precision: How often "yes" and "no" must each be right, or `{"yes": 0.99, "no": 0.9}`. Else it says unknown.
+        base_rate: The share of such queries that are true, if you know it.
+    """
 
     deadline: float | str
     max_spend: float | None

@@ -34,7 +34,7 @@ class Labels(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """Subsets share the response arrays and differ only in their labels."""
+    """Labelled queries and every poll's response to them, from `read_recording`. Subsets share the response arrays."""
 
     catalog: Catalog
     resources: Mapping[str, Terms]  # as recorded; after `aligned`, the catalog holds the model's copy
@@ -64,6 +64,7 @@ class Recording:
         return {instance: number for number, instance in enumerate(self.instances)}
 
     def instance_number(self, instance: str) -> int:
+        """The instance's row in the arrays. Raises `QueryError` if it was not recorded."""
         if instance not in self._instance_numbers:
             raise QueryError(f"the recording has no instance {instance!r}")
         return self._instance_numbers[instance]
@@ -86,6 +87,7 @@ class Recording:
         return self.subset(~np.isin(self.labels.instance, self.labels.instance[self.labels.test]))
 
     def testing(self) -> Self:
+        """The labels with split=test."""
         return self.subset(self.labels.test)
 
     def folds(self, count: int, seed: int) -> Ints:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from askworld.core.answer import Answer, PollStatus, PollTrace, Scores, likelier_side
+from askworld.core.answer import PollStatus, PollTrace, QueryResult, Scores
 from askworld.core.arrays import Bools, Floats, Ints, true_cells
 from askworld.core.episode import FLYING, REASONS, ROUNDING, Episode, Limits
 from askworld.core.policy import Policy, Step, step
@@ -80,7 +80,7 @@ class Launches(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """What came of a batch of queries, as arrays. `answers` spells it out."""
+    """What came of a batch of queries, as arrays. `results` spells it out."""
 
     recording: Recording
     instance: Ints
@@ -99,15 +99,16 @@ class Replay:
     def says_yes(self) -> Bools:
         return self.responded & (self.belief > 0.5)
 
-    def answers(self) -> list[Answer]:
-        traces = self._traces()
+    def results(self, *, traced: bool = True) -> list[QueryResult]:
+        """One for each query. Spelling out the polls takes most of the time, and is left out unless `traced`."""
+        traces = self._traces() if traced else []
         ends = np.bincount(self.launches.query, minlength=len(self.belief)).cumsum().tolist()
         names, predicates = self.recording.instances, self.recording.catalog.predicates
-        columns = (self.instance, self.predicate, self.belief, self.belief.round(6), self.responded, self.reason)
+        columns = self.instance, self.predicate, self.belief, self.responded, self.reason
         totals = self.spent.round(9).tolist(), self.seconds.round(9).tolist()
         return [
-            Answer(names[i], predicates[p], likelier_side(belief, heard), shown, REASONS[why], spent, took, traces[a:b])
-            for i, p, belief, shown, heard, why, spent, took, a, b in zip(
+            QueryResult(names[row], predicates[about], belief, heard, REASONS[why], spent, took, traces[first:end])
+            for row, about, belief, heard, why, spent, took, first, end in zip(
                 *(column.tolist() for column in columns), *totals, [0, *ends], ends, strict=False
             )
         ]

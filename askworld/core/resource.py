@@ -77,7 +77,16 @@ class Source(ABC):
 
     @abstractmethod
     def poll(self, request: Request) -> Opinion | Priced | Awaitable[Opinion | Priced]:
-        """Give an opinion, or raise to fail the poll. `async def` runs on the loop, and plain `def` in a thread."""
+        """Make one call. `async def` runs on the event loop and must not block; plain `def` runs in a thread.
+
+        Returns:
+            A finite number, a dict of named signals, or None for no opinion; with scope `instance`, a dict of those
+            by predicate. Wrap it in `Priced` to report what it cost.
+
+        Raises:
+            PollError: The call failed. Any other exception fails the poll too, but its text is not shown.
+            RequestError: This request cannot be sent.
+        """
 
     async def start(self, resource: "Resource") -> None:  # noqa: B027
         """Open files and connections, before the first poll. Raise `ConfigError` if the settings cannot work."""
@@ -102,7 +111,11 @@ class Source(ABC):
 
     @classmethod
     def from_config(cls, settings: Mapping[str, Any], folder: Path) -> Self:
-        """Check the kind's own keys against the dataclass's fields. A `Path` field is relative to `folder`."""
+        """Build the source from the kind's own keys in a config. A `Path` field is relative to `folder`.
+
+        Raises:
+            ConfigError: A key is not one of the dataclass's fields.
+        """
         has_keys = dataclasses.is_dataclass(cls)
         keys = [item.name for item in dataclasses.fields(cls) if item.init] if has_keys else []  # type: ignore[arg-type]
         if strays := [key for key in settings if key not in keys]:
@@ -118,7 +131,25 @@ class Source(ABC):
 
 @dataclass(frozen=True)
 class Resource:
-    """A source, or a plain function, with what it costs and how hard it may be driven."""
+    """A source, with what it costs and how hard it may be driven.
+
+    Args:
+        name: What recordings, models and answers call it.
+        source: A `Source`, or a function of `(predicate, instance)`, which may also take `fields`.
+        seconds: How long a poll usually takes.
+        price: The most that a poll costs, in any unit that all resources share.
+        scope: "predicate" if a poll is about one predicate; "instance" if it scores many at once.
+        predicates: Those that it serves; None means all.
+        cross_predicate: False polls it only about the query's own predicate.
+        costs: By predicate, where they differ from `seconds` and `price`.
+        rate_limit: The most calls in any `rate_period` seconds.
+        max_concurrency: The most calls in flight.
+        retries: Further attempts after a failure that may pass.
+        cache_size: How many responses to keep, each for `cache_seconds`, to make repeats free.
+
+    Raises:
+        ConfigError: A value makes no sense.
+    """
 
     name: str
     source: Source | Callable[..., Any]
@@ -126,14 +157,14 @@ class Resource:
     seconds: float
     price: float
     scope: Scope = "predicate"
-    predicates: Sequence[str] | None = None  # those that it serves; None means all
-    cross_predicate: bool = True  # False polls it only about the query's own predicate
-    costs: Mapping[str, Cost] = field(default_factory=dict)  # by predicate, where they differ
-    rate_limit: int | None = None  # calls in any `rate_period`
+    predicates: Sequence[str] | None = None
+    cross_predicate: bool = True
+    costs: Mapping[str, Cost] = field(default_factory=dict)
+    rate_limit: int | None = None
     rate_period: float = 1.0
     max_concurrency: int | None = None
-    retries: int = 1  # after a failure that may pass
-    cache_size: int = 0  # responses kept, to make repeats free
+    retries: int = 1
+    cache_size: int = 0
     cache_seconds: float = 3600.0
 
     def __post_init__(self) -> None:
@@ -163,9 +194,11 @@ class Resource:
                 raise ValueError(f"{key} must be above zero, not {getattr(self, key)!r}")
 
     def serves(self, predicate: str) -> bool:
+        """Whether it may be polled about this predicate."""
         return self.predicates is None or predicate in self.predicates
 
     def cost_of(self, predicate: str | None) -> Cost:
+        """What a poll about this predicate is declared to take."""
         return self.costs.get(predicate or "") or Cost(self.seconds, self.price)
 
     def terms(self) -> Terms:

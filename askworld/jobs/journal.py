@@ -9,13 +9,13 @@ from typing import IO, Self
 
 import msgspec
 
-from askworld.core.answer import Answer
+from askworld.core.answer import QueryResult
 from askworld.core.arrays import State
 from askworld.core.errors import DataError
 from askworld.jobs.summary import Summary
-from askworld.runtime import SpendAccount
+from askworld.runtime.account import open_account
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILES = ("journal", "journal-wal", "ledger")
 WAY_OUT = "choose another output, or replace this one with --overwrite"
 
@@ -50,7 +50,7 @@ def discard_progress(output: Path) -> None:
 
 
 class Journal:
-    """Holds the last checkpoint, and each answer that has come in since. Nothing changes until `begin`."""
+    """Holds the last checkpoint, and each result that has come in since. Nothing changes until `begin`."""
 
     def __init__(self, output: Path, job: dict[str, str], overwrite: bool) -> None:
         self._output, self._job, self._overwrite = output, job, overwrite
@@ -62,8 +62,8 @@ class Journal:
         self._database = self._lock()
         try:
             earlier = None if self._overwrite or not self._output.exists() else self._earlier()
-            with SpendAccount(ledger=self.ledger) as purse:
-                self.checkpoint = earlier or Checkpoint(self._job, purse.spent)
+            with open_account(ledger=self.ledger) as account:
+                self.checkpoint = earlier or Checkpoint(self._job, account.spent)
         except BaseException:
             self.__exit__()
             raise
@@ -86,16 +86,16 @@ class Journal:
         self.write(b"" if self._size else header)
         return self._stream
 
-    def noted(self) -> dict[int, Answer]:
-        """The answers since the checkpoint, by their place in the block."""
+    def noted(self) -> dict[int, QueryResult]:
+        """The results since the checkpoint, by their place in the block."""
         rows = self._database.execute("SELECT place, answer FROM answers")
-        return {place: msgspec.msgpack.decode(answer, type=Answer) for place, answer in rows}
+        return {place: msgspec.msgpack.decode(result, type=QueryResult) for place, result in rows}
 
     def count_noted(self) -> int:
         return 0 if self._fresh else len(self.noted())
 
-    def note(self, place: int, answer: Answer) -> None:
-        self._database.execute("INSERT INTO answers VALUES (?, ?)", (place, msgspec.msgpack.encode(answer)))
+    def note(self, place: int, result: QueryResult) -> None:
+        self._database.execute("INSERT INTO answers VALUES (?, ?)", (place, msgspec.msgpack.encode(result)))
 
     def write(self, data: bytes) -> None:
         self._stream.write(data)
@@ -139,8 +139,10 @@ class Journal:
             if self._output.stat().st_size:
                 raise DataError(f"{self._output} already exists; {WAY_OUT}")
             return None
-        if msgspec.msgpack.decode(saved[0])["version"] > FORMAT_VERSION:
-            raise DataError(f"{self._output} was begun by a newer AskWorld; upgrade, or {WAY_OUT}")
+        if msgspec.msgpack.decode(saved[0])["version"] != FORMAT_VERSION:
+            raise DataError(
+                f"{self._output} was begun by another version of AskWorld; finish it with that one, or {WAY_OUT}"
+            )
         checkpoint = msgspec.msgpack.decode(saved[0], type=Checkpoint)
         for part, value in self._job.items():
             if checkpoint.job[part] != value:

@@ -9,18 +9,27 @@ from askworld.core.answer import Answer
 
 
 class Summary(msgspec.Struct):
-    """Covers the whole table, with any rows that an earlier, stopped run answered."""
+    """What a batch came to, over the whole table, with any rows that an earlier, stopped run answered.
+
+    Attributes:
+        rows: All of them: `yes`, `no`, `unknown`, and `bad` ones that could not be asked.
+        spent: With the polls that were in flight when a run was stopped.
+        failed_polls: Errors and timeouts, by resource.
+        resumed: The rows that were already answered when this run began.
+        note: Why a precision could not be certified.
+        answers: Kept only when there is no output file.
+    """
 
     rows: int = 0
     yes: int = 0
     no: int = 0
     unknown: int = 0
     bad: int = 0
-    spent: float = 0.0  # with the polls that were in flight when a run was stopped
-    failed_polls: dict[str, int] = {}  # by resource: errors and timeouts
-    resumed: int = 0  # the rows that were already answered when this run began
-    note: str | None = None  # why a precision could not be certified
-    answers: list[Answer] = []  # kept only when there is no output file
+    spent: float = 0.0
+    failed_polls: dict[str, int] = {}
+    resumed: int = 0
+    note: str | None = None
+    answers: list[Answer] = []
 
     def __repr__(self) -> str:
         return f"<Summary: {self}>"

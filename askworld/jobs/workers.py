@@ -17,8 +17,8 @@ from ray.exceptions import RayError
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Request, Resource, Source
 from askworld.jobs.cluster import cpu_count
-from askworld.runtime import Runner
 from askworld.runtime.outcome import Outcome, describe
+from askworld.runtime.runner import SourceRunner
 
 RESTART_CHECK_SECONDS = 0.2
 # Workers mostly wait, so they reserve no CPU, and a busy cluster cannot keep them from starting.
@@ -39,11 +39,11 @@ def on_workers(resources: Sequence[Resource]) -> Iterator[list[Resource]]:
     except TypeError as error:
         raise ConfigError(f"a resource cannot be sent to Ray's workers: {error}") from None
     actor: Any = ray.remote(**WORKER_OPTIONS)(Worker)
-    crew = Crew([actor.remote() for _ in range(cpu_count())], packed)
+    pool = WorkerPool([actor.remote() for _ in range(cpu_count())], packed)
     try:
-        yield [replace(resource, source=Remote(crew, resource)) for resource in resources]
+        yield [replace(resource, source=RemoteSource(pool, resource)) for resource in resources]
     finally:
-        for worker in crew.workers:
+        for worker in pool.workers:
             ray.kill(worker)
 
 
@@ -51,13 +51,13 @@ class Worker:
     """Runs sources. After a restart it has none, and its calls fail until they are started again."""
 
     def __init__(self) -> None:
-        self._runners: dict[str, Runner] = {}
+        self._runners: dict[str, SourceRunner] = {}
 
     async def start(self, name: str, packed: bytes) -> object:
         """Return the source's scoring settings, or why it cannot start."""
         try:
             if name not in self._runners:
-                self._runners[name] = await Runner(cloudpickle.loads(packed)).__aenter__()
+                self._runners[name] = await SourceRunner(cloudpickle.loads(packed)).__aenter__()
         except Exception as error:
             return ConfigError(f"on a Ray worker: {describe(error).removeprefix(f'resource {name!r}: ')}")
         return self._runners[name].source.scoring_settings()
@@ -73,7 +73,7 @@ class Worker:
         await self._runners.pop(name).__aexit__()
 
 
-class Crew:
+class WorkerPool:
     """Hands each call to the least busy worker that is up."""
 
     def __init__(self, workers: list[Any], packed: dict[str, bytes]) -> None:
@@ -117,31 +117,31 @@ class Crew:
                 del self._down[number]
 
 
-class Remote(Source):
+class RemoteSource(Source):
     """Stands in for a source that runs on the workers."""
 
     outlives_cancel = True  # a worker's thread cannot be stopped
 
-    def __init__(self, crew: Crew, resource: Resource) -> None:
-        self._crew, self._name, self._settings = crew, resource.name, None
+    def __init__(self, pool: WorkerPool, resource: Resource) -> None:
+        self._pool, self._name, self._settings = pool, resource.name, None
         self._rate_limited = resource.rate_limit is not None
 
     async def start(self, resource: Resource) -> None:
-        packed = self._crew.packed[self._name]
-        started = await asyncio.gather(*(worker.start.remote(self._name, packed) for worker in self._crew.workers))
+        packed = self._pool.packed[self._name]
+        started = await asyncio.gather(*(worker.start.remote(self._name, packed) for worker in self._pool.workers))
         if failures := [result for result in started if isinstance(result, ConfigError)]:
             raise failures[0]
         self._settings = started[0]
-        self._crew.names.append(self._name)
+        self._pool.names.append(self._name)
 
     async def poll(self, request: Request) -> Any:
-        return await self._crew.poll(self._name, request, track=self._rate_limited)
+        return await self._pool.poll(self._name, request, track=self._rate_limited)
 
     def still_holds(self, request: Request) -> bool:
-        return id(request) in self._crew.queued
+        return id(request) in self._pool.queued
 
     async def stop(self) -> None:
-        await asyncio.gather(*(worker.stop.remote(self._name) for worker in self._crew.workers), return_exceptions=True)
+        await asyncio.gather(*(worker.stop.remote(self._name) for worker in self._pool.workers), return_exceptions=True)
 
     def scoring_settings(self) -> object:
         return self._settings

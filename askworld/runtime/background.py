@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 Work = Callable[[], Coroutine[object, object, Result]]
 
 
-class Background(Generic[Value]):
+class BackgroundLoop(Generic[Value]):
     """Keeps an async context manager entered until `close`. It works inside a running loop, as a notebook has."""
 
     def __init__(self, opening: AbstractAsyncContextManager[Value]) -> None:

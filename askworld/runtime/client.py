@@ -3,118 +3,240 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Hashable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING
 
+from cachetools import TTLCache
+from msgspec.structs import replace
+
+from askworld.core.answer import Hindrance, PollTrace
 from askworld.core.episode import ROUNDING
 from askworld.core.errors import ConfigError
-from askworld.core.resource import Resource
+from askworld.core.resource import Cost, Request, Resource
 from askworld.runtime.account import SpendAccount
 from askworld.runtime.breaker import Breaker
-from askworld.runtime.cache import Cache
-from askworld.runtime.call import Call
 from askworld.runtime.clock import running_clock
-from askworld.runtime.limiter import Limiter, Window
+from askworld.runtime.limiter import Limiter, RateLimit, Send
 from askworld.runtime.outcome import Outcome
-from askworld.runtime.runner import Runner
-
-if TYPE_CHECKING:
-    from askworld.runtime.pending_poll import PendingPoll
+from askworld.runtime.pending_poll import PendingPoll, PollOwner
+from askworld.runtime.runner import SourceRunner, SourceTask
 
 THREADS = 64  # for a plain function that declares no `max_concurrency`
+LONGEST_PROBE = 10.0
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """One call to a source, shared by the `polls` that ask the same thing while it is out. The first of them pays."""
+
+    key: Hashable
+    request: Request
+    ceiling: float
+    polls: list[PendingPoll] = field(default_factory=list)
+    queued: Send | None = None  # its place in the limiter's queue
+    task: SourceTask | None = None
+    sent_at: float = math.inf
+    is_probe: bool = False  # it tests whether a failing resource is back
+    in_transit: asyncio.TimerHandle | None = None
 
 
 class ResourceClient:
     """Answers a poll from the cache, merges it with its twin, sends it in its turn, or refuses it."""
 
-    def __init__(self, resource: Resource, purse: SpendAccount, share: float) -> None:
-        self.resource, self.purse, self.runner = resource, purse, Runner(resource)
+    def __init__(self, resource: Resource, account: SpendAccount, share: float) -> None:
+        self.resource, self.account, self.runner = resource, account, SourceRunner(resource)
         self.loop, self.now = asyncio.get_running_loop(), running_clock()
         rate, slots = _shared(resource, "rate_limit", share), _shared(resource, "max_concurrency", share)
         # Unlike a declared cap, which is the server's, this one only guards the process.
         guard = self.runner.source.defaults().get("max_concurrency", THREADS if self.runner.threads else math.inf)
-        window = Window(rate, resource.rate_period) if rate else None
-        self.limiter = Limiter(slots or guard, window, resource.seconds)
-        # A server goes on with a cancelled call, so only the response shows that its slot is free again.
-        self.lets_calls_finish = bool(slots) and self.runner.source.outlives_cancel
+        self.limiter = Limiter(
+            slots or guard, RateLimit(rate, resource.rate_period) if rate else None, resource.seconds
+        )
         self.breaker = Breaker(resource.name)
-        self.calls: dict[Hashable, Call] = {}  # those that a twin may still join
-        self.wanted = 0  # calls that polls have needed so far, made or not
+        self.calls_wanted = 0  # made or not
+        # A server goes on with a cancelled call, so only the response shows that its slot is free again.
+        self._lets_calls_finish = bool(slots) and self.runner.source.outlives_cancel
+        self._joinable: dict[Hashable, Call] = {}
+        self._call_of: dict[PendingPoll, Call] = {}
         self._overloaded_until = -math.inf
-        self._cache = Cache(resource.cache_size, resource.cache_seconds) if resource.cache_size else None
+        self._cache = TTLCache[Hashable, Outcome, float](resource.cache_size, resource.cache_seconds, self.now)
 
-    @property
-    def failing(self) -> bool:
-        """Whether its circuit breaker is open."""
-        return self.breaker.open
-
-    def submit(self, errand: "PendingPoll") -> None:
-        """Make one attempt. The errand hears of it through `refused`, or through `sent` and then `landed`."""
-        request, now = errand.request, self.now()
+    def submit(self, poll: PendingPoll) -> None:
+        """Make one attempt at a poll."""
+        request, now = poll.request, self.now()
         key = request.predicate, request.instance, *request.fields.items()
-        if self._cache is not None and (scores := self._cache.get(key, now)) is not None:
-            errand.sent(now, own=False)
-            errand.landed(Outcome(scores))
-        elif (call := self.calls.get(key)) is not None:
-            errand.call = call
-            call.riders.append(errand)
-            if call.sent is not None:
-                errand.sent(now, own=False)
+        if self.resource.cache_size and (cached := self._cache.get(key)) is not None:
+            poll.begin_attempt(now, pays=False)
+            self._deliver(poll, cached.copy())
+            return
+        if (call := self._joinable.get(key)) is not None:
+            self._join(call, poll)
+            if call.task is not None:
+                poll.begin_attempt(now, pays=False)
+        elif hindrance := self._hindrance(poll, now):
+            self._refuse(poll, hindrance)
         else:
-            self._call(key, errand, now)
+            call = self._joinable[key] = Call(key, request, poll.ceiling)
+            self._join(call, poll)
+            call.queued = partial(self._send, call)
+            self.limiter.enter(call.queued, now)
+        if call is not None and call.queued is not None and poll.owner.due < math.inf:
+            poll.timer = self.loop.call_later(poll.patience(now), self._refuse, poll, "busy")
 
-    def learn(self, call: Call, outcome: Outcome, riders: Sequence["PendingPoll"]) -> None:
-        """Take in what a call showed, whether or not anyone still waits for it."""
-        assert call.sent is not None
+    def abandon(self, poll: PendingPoll, *, timed_out: bool = False, cancel: bool = False) -> None:
+        """Stop waiting for a poll, which stays paid if it was sent. `cancel` stops even a call that holds a slot."""
+        now = self.now()
+        if not cancel:
+            self.report_if_overdue(poll, now, timed_out=timed_out)
+        poll.end_attempt(now, "timeout" if timed_out else "cancelled")
+        if (call := self._call_of.pop(poll, None)) is None:
+            return
+        call.polls.remove(poll)
+        if call.task is not None or not call.polls:
+            self._close(call)  # or a steady stream of twins could keep a hung call alive
+        if not call.polls:
+            self._stop(call, cancel=cancel)
+
+    def report_if_overdue(self, poll: PendingPoll, now: float, *, timed_out: bool = False) -> None:
+        """Count a call that seems hung as one failure. A policy may give up on it long before the deadline."""
+        if poll.is_overdue(now, timed_out=timed_out) and self._close(call := self._call_of[poll]):
+            self.breaker.failed(poll.owner.number, "no response in time", call.sent_at, now, len(self._joinable))
+
+    async def poll_once(self, request: Request, timeout: float = 30.0) -> PollTrace | None:
+        """Make one poll outside any query, however long it must queue. Each attempt gets `timeout` seconds once sent.
+
+        Returns the last attempt, with the price of them all, or None if the account could not pay for any.
+        """
+        owner, ended = PollOwner(self.now()), asyncio.Event()
+        seconds, price = self.resource.cost_of(request.predicate)
+        self.submit(poll := PendingPoll(owner, self.resource, request, Cost(seconds, float(price)), ended.set))
+        try:
+            while not ended.is_set():
+                left = timeout if poll.sent_at is None else poll.sent_at + timeout - self.now()
+                if left <= 0:
+                    self.abandon(poll, timed_out=True)
+                    break
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(left):
+                        await ended.wait()
+        finally:
+            self.abandon(poll, cancel=True)
+        return poll.trace and replace(poll.trace, price=owner.account.spent)
+
+    def _hindrance(self, poll: PendingPoll, now: float) -> Hindrance | None:
+        """Why no new call can be made for the poll, if none can."""
+        self.calls_wanted += 1
+        if self.breaker.resting(now) and poll.owner.due < math.inf:
+            return "failing"
+        if self.limiter.has_room(now):
+            return None
+        # While more is wanted than it can serve, a long queue serves no more, and eats every query's time.
+        patience = poll.patience(now)
+        if self.limiter.wait(now) <= (patience / 3 if now < self._overloaded_until else patience):
+            return None
+        self._overloaded_until = now + patience
+        return "busy"
+
+    def _send(self, call: Call) -> None:
+        """Reserve the call's ceiling in the total account, and start it. The limiter calls this when there is room."""
+        call.queued, call.sent_at = None, self.now()
+        if not self.account.reserve(call.ceiling):
+            for poll in self._release(call):
+                self._refuse(poll, "total spend")
+            return
+        for poll in call.polls:
+            poll.begin_attempt(call.sent_at, pays=poll is call.polls[0])
+        if rate := self.limiter.rate:
+            call.in_transit = self.loop.call_later(rate.transit, self._presume_arrived, call, rate)
+        call.is_probe = self.breaker.open
+        self.breaker.sending(call.sent_at)
+        call.task = SourceTask(self.runner, call.request, call.polls[0].owner.context.copy(), partial(self._end, call))
+
+    def _end(self, call: Call, outcome: Outcome) -> None:
+        """Settle the call at its real price, and take in what it showed, whether or not a poll still waits for it."""
+        polls, now = self._release(call), self.now()
+        self.account.settle(call.ceiling, min(outcome.price, call.ceiling))
+        if self.limiter.rate and call.in_transit is not None and polls:  # a cancelled call may still be on its way
+            call.in_transit.cancel()
+            self.limiter.rate.allow_for(now - call.sent_at)
         if outcome.error is None:
-            self.breaker.succeeded(call.sent)
-            if self._cache is not None:
-                self._cache.put(call.key, outcome.scores, self.now())
-        elif riders and outcome.sent:
-            self.blame(call, riders[0], outcome.error)
-        if outcome.price < call.price:
-            self.purse.refund(call.price - outcome.price)
+            self.breaker.succeeded(call.sent_at)
+            if self.resource.cache_size:
+                self._cache[call.key] = outcome.copy()
+        elif polls and outcome.sent:
+            self.breaker.failed(polls[0].owner.number, outcome.error, call.sent_at, now, len(self._joinable))
         if outcome.retry_after is not None:
             self.limiter.keep_quiet(outcome.retry_after)
+        for poll in polls:
+            self._deliver(poll, outcome if poll is polls[0] else outcome.copy())
 
-    def blame(self, call: Call, rider: "PendingPoll", error: str) -> None:
-        assert call.sent is not None
-        self.breaker.failed(rider.asker.number, error, call.sent, self.now(), len(self.calls))
-
-    def _call(self, key: Hashable, errand: "PendingPoll", now: float) -> None:
-        self.wanted += 1
-        if self.breaker.resting(now) and errand.asker.due < math.inf:
-            errand.refused("failing")
-        elif not (self.limiter.has_room(now) or self._worth_queueing(errand, now)):
-            errand.refused("busy")
+    def _deliver(self, poll: PendingPoll, outcome: Outcome) -> None:
+        now = self.now()
+        poll.receive(now, outcome)
+        if (delay := poll.retry_delay(now, outcome)) is None:
+            poll.on_end()
         else:
-            errand.call = self.calls[key] = Call(self, key, errand)
-            self.limiter.enter(errand.call.send, now)
+            poll.timer = self.loop.call_later(delay, self.submit, poll)
 
-    def _worth_queueing(self, errand: "PendingPoll", now: float) -> bool:
-        patience = errand.patience(now)
-        # While more is wanted than it can serve, a long queue serves no more, and eats every query's time.
-        if self.limiter.wait(now) <= (patience / 3 if now < self._overloaded_until else patience):
-            return True
-        self._overloaded_until = now + patience
-        return False
+    def _refuse(self, poll: PendingPoll, hindrance: Hindrance) -> None:
+        self.abandon(poll)
+        poll.hindrance = hindrance
+        poll.on_end()
+
+    def _stop(self, call: Call, *, cancel: bool) -> None:
+        """End a call that no poll waits for any more."""
+        if call.task is None:
+            assert call.queued is not None
+            self.limiter.withdraw(call.queued)
+        elif call.is_probe and not cancel:  # only its response can show that the resource is slow rather than down
+            call.task.cancel_later(LONGEST_PROBE)
+        elif self._lets_calls_finish and not cancel:
+            call.task.cancel_later()
+        else:
+            call.task.cancel()
+
+    def _join(self, call: Call, poll: PendingPoll) -> None:
+        call.polls.append(poll)
+        self._call_of[poll] = call
+
+    def _close(self, call: Call) -> bool:
+        """Let no more polls join the call. Returns whether any could until now."""
+        was_open = self._joinable.get(call.key) is call
+        if was_open:
+            del self._joinable[call.key]
+        return was_open
+
+    def _release(self, call: Call) -> list[PendingPoll]:
+        """Give back the call's slot, and hand over its polls."""
+        self._close(call)
+        self.limiter.leave(self.now() - call.sent_at)
+        polls, call.polls, call.task = call.polls, [], None
+        for poll in polls:
+            del self._call_of[poll]
+        return polls
+
+    def _presume_arrived(self, call: Call, rate: RateLimit) -> None:
+        rate.allow_for(self.now() - call.sent_at)
+        held = call.task is not None and self.runner.source.still_holds(call.request)
+        call.in_transit = self.loop.call_later(rate.transit, self._presume_arrived, call, rate) if held else None
 
 
 @asynccontextmanager
 async def open_clients(
-    resources: Sequence[Resource], purse: SpendAccount | None = None, share: float = 1.0
+    resources: Sequence[Resource], account: SpendAccount | None = None, share: float = 1.0
 ) -> AsyncIterator[dict[str, ResourceClient]]:
     """Start resources, and stop them afterwards. `share` is this process's part of their declared limits."""
     if not (isinstance(share, Real) and 0 < share <= 1):
         raise ConfigError(f"share must be above 0 and at most 1, such as 0.25 for one of four processes, not {share!r}")
-    purse = purse or SpendAccount()
-    gates = {resource.name: ResourceClient(resource, purse, share) for resource in resources}
+    account = account or SpendAccount()
+    clients = {resource.name: ResourceClient(resource, account, share) for resource in resources}
     async with AsyncExitStack() as started:
-        for gate in gates.values():
-            await started.enter_async_context(gate.runner)
-            started.callback(gate.limiter.close)
-        yield gates
+        for client in clients.values():
+            await started.enter_async_context(client.runner)
+            started.callback(client.limiter.close)
+        yield clients
 
 
 def _shared(resource: Resource, key: str, share: float) -> int | None:

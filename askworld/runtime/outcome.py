@@ -40,6 +40,11 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
         except Exception as error:
             return cls._of_error(error)
 
+    def copy(self) -> "Outcome":
+        """One whose scores are its own, since they end up in an answer that the caller may change."""
+        scores = {about: dict(score) if isinstance(score, dict) else score for about, score in self.scores.items()}
+        return msgspec.structs.replace(self, scores=scores)
+
     @classmethod
     def _of_error(cls, error: BaseException) -> "Outcome":
         if isinstance(error, RequestError):

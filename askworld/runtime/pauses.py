@@ -30,7 +30,7 @@ def short_collections() -> Iterator[None]:
             gc.unfreeze()
 
 
-class Blas:
+class BlasThreads:
     """NumPy's matrix library. On a busy machine, waiting for its helper threads made a batch five times slower."""
 
     def __init__(self) -> None:

@@ -1,18 +1,14 @@
-"""One poll, from its launch to the end of its last attempt."""
+"""One poll, from its launch to the end of its last attempt: what each attempt costs, and whether to try again."""
 
 import asyncio
 import itertools
 import math
-from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Callable
 from contextvars import copy_context
 
-import msgspec
-
-from askworld.core.answer import Hindrance, PollTrace
-from askworld.core.resource import Request
-from askworld.runtime.call import Call
-from askworld.runtime.client import ResourceClient
+from askworld.core.answer import Hindrance, PollStatus, PollTrace
+from askworld.core.resource import Cost, Request, Resource
+from askworld.runtime.account import SpendAccount
 from askworld.runtime.clock import rounded
 from askworld.runtime.outcome import Outcome
 
@@ -21,162 +17,93 @@ JITTER = 0.005  # seconds by which even an instant resource may be late
 _numbers = itertools.count()
 
 
-class Asker(ABC):
-    """Whoever wants polls made by `due`. Every attempt is added to `traces`."""
+class PollOwner:
+    """Whoever wants polls made by the time `due`. Every attempt is charged to `account` and added to `traces`."""
 
-    def __init__(self, began: float, due: float) -> None:
+    def __init__(self, began: float, due: float = math.inf, max_spend: float = math.inf) -> None:
         self.began, self.due = began, due
         self.number = next(_numbers)
         self.context = copy_context()  # so that a source sees the caller's context variables
+        self.account = SpendAccount(max_spend)
         self.traces: list[PollTrace] = []
 
     def stalled(self, now: float) -> float:
         """A running sum of the time for which the event loop was too busy to see a response."""
         return 0.0
 
-    @abstractmethod
-    def afford_retry(self, errand: "PendingPoll") -> bool:
-        """Set aside the price of another attempt, if there is that much left."""
-
-    @abstractmethod
-    def settle(self, errand: "PendingPoll") -> None:
-        """Take the end of an errand. Its `trace` is None if it was refused."""
-
 
 class PendingPoll:
-    """Tries a poll, and tries again after a failure that may pass, while there is time and money."""
+    """The state of a poll while a `ResourceClient` works on it. `on_end` is called unless the poll is abandoned."""
 
     def __init__(
-        self, asker: Asker, gate: ResourceClient, request: Request, price: float, seconds: float, poll: int = 0
+        self, owner: PollOwner, resource: Resource, request: Request, cost: Cost, on_end: Callable[[], None]
     ) -> None:
-        self.asker, self.gate, self.request, self.poll = asker, gate, request, poll
-        self.price, self.seconds = price, seconds  # as expected of each attempt
-        self.attempts, self.paid = 0, 0.0
-        self.call: Call | None = None
+        self.owner, self.resource, self.request, self.on_end = owner, resource, request, on_end
+        self.seconds, self.ceiling = cost  # of each attempt
+        self.trace: PollTrace | None = None  # of the latest attempt; None if none was sent
+        self.hindrance: Hindrance | None = None  # why an attempt was not sent
         self.sent_at: float | None = None  # of the attempt in flight
-        self.own = False  # whether the latest attempt made a call of its own, and paid for it
+        self.pays = False  # whether the latest attempt made a call of its own, rather than share one
         self.took = 0.0  # the seconds of the latest attempt, less those that the loop lost
-        self._stalled = 0.0
-        self.trace: PollTrace | None = None
-        self.hindrance: Hindrance | None = None
-        self._timer: asyncio.TimerHandle | None = None
-
-    def attempt(self) -> None:
-        self.attempts += 1
-        self.gate.submit(self)
-        if self.call is not None and self.sent_at is None and self.asker.due < math.inf:
-            self._timer = self.gate.loop.call_later(self.patience(self.gate.now()), self._stop_queueing)
+        self.timer: asyncio.TimerHandle | None = None  # until it retries, or stops queueing
+        self._attempts, self._stalled_before = 1, 0.0
+        self._reserved = self.ceiling
+        owner.account.charge(self.ceiling)  # the episode has checked that it fits
 
     def patience(self, now: float) -> float:
         """How long it may queue. Not to the last moment: under load, every call would then go out too late."""
-        return max(0.75 * (self.asker.due - now - self.seconds), 0.001)
+        return max(0.75 * (self.owner.due - now - self.seconds), 0.001)
 
-    def refused(self, hindrance: Hindrance) -> None:
+    def begin_attempt(self, now: float, *, pays: bool) -> None:
         self._stop_timer()
-        self.call, self.hindrance = None, hindrance
-        self.asker.settle(self)
+        self.sent_at, self.pays, self._stalled_before = now, pays, self.owner.stalled(now)
+        started, price = rounded(now - self.owner.began), self.ceiling * pays
+        self.trace = PollTrace(self.resource.name, self.request.predicate, "timeout", started, 0.0, price, {})
+        self.owner.traces.append(self.trace)
 
-    def sent(self, now: float, *, own: bool) -> None:
+    def end_attempt(self, now: float, status: PollStatus, real_price: float = math.inf) -> None:
+        """Settle the attempt: at no cost if it was never sent, and else at its real price or its ceiling."""
         self._stop_timer()
-        self.sent_at, self.own, self._stalled = now, own, self.asker.stalled(now)
-        started, price = rounded(now - self.asker.began), self.price * own
-        self.trace = PollTrace(self.gate.resource.name, self.request.predicate, "timeout", started, 0.0, price, {})
-        self.asker.traces.append(self.trace)
+        price = 0.0
+        if self.trace is not None and self.sent_at is not None:
+            self.trace.status, self.trace.seconds = status, rounded(now - self.sent_at)
+            self.trace.price = price = min(self.trace.price, real_price)
+            self.took = self._own_seconds(self.sent_at, now)
+        self.owner.account.settle(self._reserved, price)
+        self._reserved, self.sent_at = 0.0, None
 
-    def landed(self, outcome: Outcome) -> None:
-        now = self.gate.now()
-        trace = self._close_attempt(now, outcome.price)
-        # Something may have blocked the loop, and a response after the deadline is not used.
-        if now <= self.asker.due:
-            trace.status = "ok" if outcome.error is None else "error"
-            trace.scores, trace.error = outcome.scores, outcome.error
-            if outcome.retry and self._retry(now):
-                return
-        self.asker.settle(self)
+    def receive(self, now: float, outcome: Outcome) -> None:
+        assert self.trace is not None
+        if now > self.owner.due:  # something blocked the loop, and a response after the deadline is not used
+            self.end_attempt(now, "timeout", outcome.price)
+        else:
+            self.trace.scores, self.trace.error = outcome.scores, outcome.error
+            self.end_attempt(now, "ok" if outcome.error is None else "error", outcome.price)
 
-    def abandon(self, *, timed_out: bool, cancel: bool = False) -> None:
-        """Stop without settling. An attempt that was sent stays in the trace, and stays paid."""
-        self._stop_timer()
-        call, now = self.call, self.gate.now()
-        if self.sent_at is not None:
-            if not cancel:
-                self.report_if_overdue(now, timed_out=timed_out)
-            self._close_attempt(now, math.inf).status = "timeout" if timed_out else "cancelled"
-        if call is not None:
-            self.call = None
-            call.drop(self, cancel=cancel)
+    def retry_delay(self, now: float, outcome: Outcome) -> float | None:
+        """Decide on a retry: it takes a failure that may pass, an attempt to spare, time, and money, which it reserves.
 
-    def report_if_overdue(self, now: float, *, timed_out: bool = False) -> None:
-        """Tell the breaker of a call that seems hung. A policy may give up on one long before the deadline."""
-        if self.call is not None and self.sent_at is not None:
-            overdue = 2 * self.seconds if timed_out else 4 * self.seconds + JITTER
-            if self._own_seconds(now) > max(overdue, (now - self.sent_at) / 2):
-                self.call.overdue(self)
+        Returns the seconds to wait first, or None to give up.
+        """
+        spare = self.owner.due - now - self.seconds
+        if not (outcome.retry and self._attempts <= self.resource.retries and spare > 0):
+            return None
+        if not self.owner.account.reserve(self.ceiling):
+            return None
+        self._attempts, self._reserved = self._attempts + 1, self.ceiling
+        return min(FIRST_BACKOFF * 2.0 ** min(self._attempts - 2, 8), spare / 8)
 
-    def _own_seconds(self, now: float) -> float:
-        assert self.sent_at is not None
-        return max(0.0, now - self.sent_at - (self.asker.stalled(now) - self._stalled))
-
-    def _close_attempt(self, now: float, reported_price: float) -> PollTrace:
-        assert self.trace is not None and self.sent_at is not None
-        self.trace.seconds = rounded(now - self.sent_at)
-        self.took = self._own_seconds(now)
-        if reported_price < self.trace.price:
-            self.trace.price = reported_price
-        self.paid += self.trace.price
-        self.call = self.sent_at = None
-        return self.trace
-
-    def _retry(self, now: float) -> bool:
-        spare = self.asker.due - now - self.seconds
-        if self.attempts > self.gate.resource.retries or spare <= 0 or not self.asker.afford_retry(self):
+    def is_overdue(self, now: float, *, timed_out: bool) -> bool:
+        """Whether the call in flight seems hung, rather than held up by a busy loop."""
+        if self.sent_at is None:
             return False
-        backoff = min(FIRST_BACKOFF * 2 ** min(self.attempts - 1, 8), spare / 8)
-        self._timer = self.gate.loop.call_later(backoff, self.attempt)
-        return True
+        overdue = 2 * self.seconds if timed_out else 4 * self.seconds + JITTER
+        return self._own_seconds(self.sent_at, now) > max(overdue, (now - self.sent_at) / 2)
 
-    def _stop_queueing(self) -> None:
-        self.abandon(timed_out=False)
-        self.refused("busy")
+    def _own_seconds(self, sent_at: float, now: float) -> float:
+        return max(0.0, now - sent_at - (self.owner.stalled(now) - self._stalled_before))
 
     def _stop_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
-
-
-class Patient(Asker):
-    """An asker with no deadline and no cap of its own."""
-
-    def __init__(self, now: float) -> None:
-        super().__init__(now, math.inf)
-        self.settled = asyncio.Event()
-
-    def afford_retry(self, errand: PendingPoll) -> bool:
-        return True
-
-    def settle(self, errand: PendingPoll) -> None:
-        self.settled.set()
-
-
-async def poll_once(gate: ResourceClient, request: Request, timeout: float = 30.0) -> PollTrace | None:
-    """Make one poll outside any query, however long it must queue. Each attempt gets `timeout` seconds once sent.
-
-    Returns the last attempt, with the price of them all, or None if the purse could not pay for any.
-    """
-    resource, asker = gate.resource, Patient(gate.now())
-    cost = resource.cost_of(request.predicate)
-    errand = PendingPoll(asker, gate, request, float(cost.price), cost.seconds)
-    errand.attempt()
-    try:
-        while not asker.settled.is_set():
-            left = timeout if errand.sent_at is None else errand.sent_at + timeout - gate.now()
-            if left <= 0:
-                errand.abandon(timed_out=True)
-                break
-            with suppress(TimeoutError):
-                async with asyncio.timeout(left):
-                    await asker.settled.wait()
-    finally:
-        errand.abandon(timed_out=False, cancel=True)
-    return errand.trace and msgspec.structs.replace(errand.trace, price=errand.paid)
+        if self.timer is not None:
+            self.timer.cancel()
+            self.timer = None

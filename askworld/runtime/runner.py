@@ -11,7 +11,7 @@ from typing import Self
 from askworld.core.errors import ConfigError
 from askworld.core.resource import Request, Resource, Source
 from askworld.runtime.outcome import Outcome, describe
-from askworld.runtime.threads import Threads
+from askworld.runtime.threads import DaemonThreads
 
 # How long a call that nobody waits for may go on before it is cancelled, or cancelled again.
 GRACE = 2.0
@@ -19,14 +19,14 @@ GRACE = 2.0
 log = logging.getLogger("askworld")
 
 
-class Runner:
+class SourceRunner:
     """Starts a source on entry and stops it on exit. It applies no limits, prices or retries."""
 
     def __init__(self, resource: Resource) -> None:
         assert isinstance(resource.source, Source)
         self.resource, self.source = resource, resource.source
         self.loop = asyncio.get_running_loop()
-        self.threads = None if inspect.iscoroutinefunction(self.source.poll) else Threads(resource.name)
+        self.threads = None if inspect.iscoroutinefunction(self.source.poll) else DaemonThreads(resource.name)
         self.tasks: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
@@ -54,19 +54,21 @@ class Runner:
 
     async def poll(self, request: Request) -> Outcome:
         ended: asyncio.Queue[Outcome] = asyncio.Queue()
-        run = Run(self, request, copy_context(), ended.put_nowait)
+        run = SourceTask(self, request, copy_context(), ended.put_nowait)
         try:
             return await ended.get()
         finally:
             run.cancel()
 
 
-class Run:
+class SourceTask:
     """One poll of a source. `done` is called once, when it has really ended, which may be long after `cancel`."""
 
     __slots__ = ("_context", "_done", "_reaper", "_request", "_runner", "_task")
 
-    def __init__(self, runner: Runner, request: Request, context: Context, done: Callable[[Outcome], None]) -> None:
+    def __init__(
+        self, runner: SourceRunner, request: Request, context: Context, done: Callable[[Outcome], None]
+    ) -> None:
         self._runner, self._request, self._context = runner, request, context
         self._done: Callable[[Outcome], None] | None = done
         self._task: asyncio.Task[None] | None = None

@@ -6,13 +6,13 @@ import math
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from functools import partial
 
-from askworld.core.answer import Answer
+from askworld.core.answer import QueryResult
 from askworld.core.episode import Limits
 from askworld.core.query import Query
 from askworld.runtime.client import ResourceClient
 from askworld.runtime.engine import Engine
 
-Started = tuple[asyncio.Future[Answer], Limits]
+Started = tuple[asyncio.Future[QueryResult], Limits]
 
 # Answers that may wait behind a slow one, for each query that may run.
 READ_AHEAD = 10
@@ -26,18 +26,18 @@ async def stream(
     queries: AsyncIterable[Query],
     limits: Callable[[], Limits],
     at_once: int,
-    on_answer: Callable[[int, Answer], None] | None = None,
-) -> AsyncGenerator[tuple[Answer, Limits]]:
-    """Each answer, with the limits that it ran under. An error in `queries` is raised after the answers before it."""
+    on_result: Callable[[int, QueryResult], None] | None = None,
+) -> AsyncGenerator[tuple[QueryResult, Limits]]:
+    """Each result, with the limits that it ran under. An error in `queries` is raised after the answers before it."""
     started: asyncio.Queue[Started | None] = asyncio.Queue()
     faults: list[Exception] = []
     running, unread = asyncio.Semaphore(at_once), asyncio.Semaphore(READ_AHEAD * at_once)
 
-    def report(place: int, answer: asyncio.Future[Answer]) -> None:
+    def report(place: int, result: asyncio.Future[QueryResult]) -> None:
         running.release()
-        if on_answer is not None and not answer.cancelled() and answer.exception() is None:
+        if on_result is not None and not result.cancelled() and result.exception() is None:
             try:
-                on_answer(place, answer.result())
+                on_result(place, result.result())
             except Exception as error:
                 faults.append(error)
 
@@ -49,9 +49,9 @@ async def stream(
                 await running.acquire()
                 while pause := _hold_off(engine, float((current := limits()).deadline)):
                     await asyncio.sleep(pause)
-                answer = engine.start(query, current, engine.now())
-                answer.add_done_callback(partial(report, next(places)))
-                started.put_nowait((answer, current))
+                result = engine.start(query, current, engine.now())
+                result.add_done_callback(partial(report, next(places)))
+                started.put_nowait((result, current))
         finally:
             started.put_nowait(None)
 
@@ -59,10 +59,10 @@ async def stream(
     feeder = asyncio.create_task(feed())
     try:
         while item := await started.get():
-            answer = await item[0]
+            result = await item[0]
             if faults:
                 raise faults[0]
-            yield answer, item[1]
+            yield result, item[1]
             unread.release()
         await feeder
     finally:
@@ -74,27 +74,27 @@ async def stream(
 
 def _hold_off(engine: Engine, deadline: float) -> float:
     """Seconds to wait before trying to start another query, which would now have to do without a resource."""
-    now, breakers = engine.now(), [gate.breaker for gate in engine.gates.values()]
+    now, breakers = engine.now(), [client.breaker for client in engine.clients.values()]
     blip = all(breaker.open for breaker in breakers) and any(breaker.lately_opened for breaker in breakers)
     if blip and (engine.live or all(breaker.resting(now) for breaker in breakers)):
         return LONGEST_PAUSE  # only probe, or a moment without a network would turn all remaining rows into "unknown"
-    excess = max(_likely_wait(engine, gate) for gate in engine.gates.values()) - deadline / 5
+    excess = max(_likely_wait(engine, client) for client in engine.clients.values()) - deadline / 5
     return min(max(excess, 0.001), LONGEST_PAUSE) if excess > 0 else 0.0
 
 
-def _likely_wait(engine: Engine, gate: ResourceClient) -> float:
+def _likely_wait(engine: Engine, client: ResourceClient) -> float:
     """How long one more query would queue, if it and each live one needed as many calls as those before them."""
-    limiter, window = gate.limiter, gate.limiter.window
-    if gate.failing or (limiter.slots == math.inf if window is None else window.wait(0) > LONGEST_HOLD):
+    limiter, rate = client.limiter, client.limiter.rate
+    if client.breaker.open or (limiter.slots == math.inf if rate is None else rate.wait(0) > LONGEST_HOLD):
         return 0.0
-    first_guess = min(len(engine.outlook.polls_of[gate]), 4)
-    ahead = math.ceil((len(engine.live) + 1) * (gate.wanted + first_guess) / (engine.ended + 1)) - 1
+    first_guess = min(len(engine.catalog.polls_of[client.resource.name]), 4)
+    ahead = math.ceil((len(engine.live) + 1) * (client.calls_wanted + first_guess) / (engine.ended + 1)) - 1
     if engine.live:
         return limiter.backlog(ahead)
-    # With nothing running, only the window is sure to make room by itself.
-    return 0.0 if window is None else window.wait(min(ahead, window.rate_limit - 1))
+    # With nothing running, only the rate limit is sure to make room by itself.
+    return 0.0 if rate is None else rate.wait(min(ahead, rate.calls - 1))
 
 
-def _discard(future: asyncio.Future[Answer] | asyncio.Future[None]) -> None:
+def _discard(future: asyncio.Future[QueryResult] | asyncio.Future[None]) -> None:
     if not future.cancel() and not future.cancelled():
         future.exception()  # or asyncio logs that nobody looked

@@ -11,7 +11,7 @@ Work = Callable[[], object]
 Done = Callable[[object], None]
 
 
-class Threads:
+class DaemonThreads:
     """Runs each job at once, on a daemon thread that is kept for the next. The caller bounds the number of jobs."""
 
     def __init__(self, name: str) -> None:

@@ -14,7 +14,7 @@ from askworld.data.queries import QueryLike, as_query, each_item
 from askworld.data.tables import TableSource
 from askworld.plugins.function import as_resource
 from askworld.report.wording import duration
-from askworld.runtime import ResourceClient, open_clients, poll_once
+from askworld.runtime.client import ResourceClient, open_clients
 from askworld.runtime.outcome import describe
 from askworld.testing.findings import Finding, Report
 from askworld.testing.watching import Watched, WatchedCoroutine, stalls, watch
@@ -26,7 +26,7 @@ CANCEL_SECONDS = 0.25
 SLACK_SECONDS = 0.02
 
 
-class Sample(NamedTuple):
+class SamplePoll(NamedTuple):
     request: Request
     trace: PollTrace
     stall: float  # the longest time for which it held the loop, if that was too long
@@ -44,10 +44,10 @@ async def check_resource(
     requests, watched, report = _requests(resource, queries), watch(resource.source), Report(resource.name)
     tasks_before = asyncio.all_tasks()
     try:
-        async with open_clients([dataclasses.replace(resource, source=watched, retries=0, cache_size=0)]) as gates:
-            await Examination(gates[resource.name], watched, report, timeout).run(requests)
+        async with open_clients([dataclasses.replace(resource, source=watched, retries=0, cache_size=0)]) as clients:
+            await ContractCheck(clients[resource.name], watched, report, timeout).run(requests)
             report.findings.append(_fingerprint(resource))
-            report.polls, report.spent = gates[resource.name].wanted, gates[resource.name].purse.spent
+            report.polls, report.spent = clients[resource.name].calls_wanted, clients[resource.name].account.spent
     except ConfigError as error:
         report.findings.append(Finding("start", "fail", str(error).removeprefix(f"resource {resource.name!r}: ")))
     else:
@@ -56,19 +56,19 @@ async def check_resource(
 
 
 @dataclasses.dataclass
-class Examination:
-    gate: ResourceClient
+class ContractCheck:
+    client: ResourceClient
     watched: Watched
     report: Report
     timeout: float
 
     async def run(self, requests: Sequence[Request]) -> None:
-        samples: list[Sample] = []
+        samples: list[SamplePoll] = []
         for request in requests:
             samples.append(await self._sample(request))
             if not self._can_go_on(samples):
                 break
-        resource, findings = self.gate.resource, self.report.findings
+        resource, findings = self.client.resource, self.report.findings
         findings.append(_types(samples))
         if answered := [sample for sample in samples if sample.trace.status == "ok"]:
             findings += _seconds(answered, resource), _price(self.watched.prices, resource), _blocking(samples)
@@ -77,21 +77,21 @@ class Examination:
             else:
                 findings.append(Finding("cancel", "warn", "not tried, as another poll would have had to wait"))
 
-    def _can_go_on(self, samples: Sequence[Sample]) -> bool:
-        return samples[-1].trace.status != "timeout" and self.gate.limiter.wait(self.gate.now()) <= self.timeout
+    def _can_go_on(self, samples: Sequence[SamplePoll]) -> bool:
+        return samples[-1].trace.status != "timeout" and self.client.limiter.wait(self.client.now()) <= self.timeout
 
-    async def _sample(self, request: Request) -> Sample:
+    async def _sample(self, request: Request) -> SamplePoll:
         with stalls(STALL_SECONDS) as found:
-            trace = await poll_once(self.gate, request, self.timeout)
+            trace = await self.client.poll_once(request, self.timeout)
         assert trace is not None  # there is no total cap to refuse it
-        return Sample(request, trace, max(found, default=0.0))
+        return SamplePoll(request, trace, max(found, default=0.0))
 
-    async def _cancel(self, slowest: Sample) -> Finding:
+    async def _cancel(self, slowest: SamplePoll) -> Finding:
         watched = self.watched
         if not isinstance(watched, WatchedCoroutine):
             return Finding("cancel", "ok", "a plain function runs in a thread, and is left to finish")
         watched.began.clear()
-        polling = asyncio.create_task(poll_once(self.gate, slowest.request, self.timeout))
+        polling = asyncio.create_task(self.client.poll_once(slowest.request, self.timeout))
         await watched.began.wait()
         task = watched.task
         assert task is not None
@@ -120,7 +120,7 @@ def _requests(resource: Resource, queries: Iterable[QueryLike] | TableSource) ->
     return list(islice(cycle(requests), max(len(requests), LEAST_POLLS)))
 
 
-def _types(samples: Sequence[Sample]) -> Finding:
+def _types(samples: Sequence[SamplePoll]) -> Finding:
     for request, trace, _ in samples:
         if trace.status != "ok":
             problem = trace.error if trace.status == "error" else f"no response in {duration(trace.seconds)}"
@@ -132,7 +132,7 @@ def _types(samples: Sequence[Sample]) -> Finding:
     return Finding("types", "warn", f"no opinion on any query, such as {_shown(samples[0].request)}; try one it knows")
 
 
-def _seconds(samples: Sequence[Sample], resource: Resource) -> Finding:
+def _seconds(samples: Sequence[SamplePoll], resource: Resource) -> Finding:
     measured = median(sample.trace.seconds for sample in samples)
     declared = median(resource.cost_of(sample.request.predicate).seconds for sample in samples)
     detail = f"measured {duration(measured)}, declared {duration(declared)}"
@@ -152,7 +152,7 @@ def _price(reported: Sequence[tuple[str | None, float]], resource: Resource) -> 
     return Finding("price", "ok", f"declared {resource.price:g}, and it reported {most}")
 
 
-def _blocking(samples: Sequence[Sample]) -> Finding:
+def _blocking(samples: Sequence[SamplePoll]) -> Finding:
     held = [sample.stall for sample in samples if sample.stall]
     if not held:
         return Finding("blocking", "ok", f"it never held the event loop for {duration(STALL_SECONDS)}")

@@ -1,18 +1,17 @@
 """Asking, from scripts and notebooks."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, aclosing
 from itertools import chain
 from queue import SimpleQueue
 from typing import Unpack
 
 from askworld.core.answer import Answer
-from askworld.core.episode import Limits
-from askworld.core.query import BudgetOptions, Query
+from askworld.core.query import BudgetOptions
 from askworld.data.queries import FieldValues, QueryLike, each_item
 from askworld.data.tables import TableSource
-from askworld.runtime.background import Background
+from askworld.runtime.background import BackgroundLoop
 from askworld.runtime.stream import READ_AHEAD
 from askworld.world.world import AT_ONCE, World
 
@@ -23,18 +22,24 @@ class BlockingWorld:
     """A `World` whose methods block. It has a loop and a thread of its own, so any thread may call it."""
 
     def __init__(self, opening: AbstractAsyncContextManager[World]) -> None:
-        self._background = Background(opening)
+        self._background = BackgroundLoop(opening)
         self._world = self._background.value
-        self.model, self.terms = self._world.model, self._world.terms
-        self.changed_resources = self._world.changed_resources
+        self.model = self._world.model
 
     @property
     def spent(self) -> float:
+        """See `World.spent`."""
         return self._world.spent
 
     @property
     def failing(self) -> list[str]:
+        """See `World.failing`."""
         return self._world.failing
+
+    @property
+    def changed_resources(self) -> list[str]:
+        """See `World.changed_resources`."""
+        return self._world.changed_resources
 
     def ask(
         self, predicate: str, instance: str, *, fields: FieldValues | None = None, **budget: Unpack[BudgetOptions]
@@ -74,11 +79,6 @@ class BlockingWorld:
         finally:
             running.cancel()
 
-    def run(
-        self, queries: Sequence[Query], limits: Limits, on_answer: Callable[[int, Answer], None] | None = None
-    ) -> list[Answer]:
-        """See `World.run`. `on_answer` is called on the world's thread."""
-        return self._background.wait(lambda: self._world.run(queries, limits, on_answer))
-
     def close(self) -> None:
+        """Stop the resources. Queries that are still running raise `QueryError`."""
         self._background.close()

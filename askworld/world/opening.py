@@ -11,14 +11,18 @@ from askworld.core.costs import Costs
 from askworld.core.errors import ConfigError, listed
 from askworld.core.observation import Observer
 from askworld.core.policy import Policy
+from askworld.core.query import spending_cap
 from askworld.core.resource import Cost, Resource, Terms
 from askworld.data.files import PathLike
 from askworld.model import Model, as_model
 from askworld.plugins.function import as_resource
 from askworld.registry.config import DEFAULT_CONFIG, read_config
-from askworld.runtime import Engine, SpendAccount, open_clients
+from askworld.runtime.account import open_account
+from askworld.runtime.client import open_clients
+from askworld.runtime.engine import Engine
 from askworld.runtime.pauses import short_collections
 from askworld.world.blocking import BlockingWorld
+from askworld.world.steering import Steering
 from askworld.world.world import World
 
 log = logging.getLogger("askworld")
@@ -36,10 +40,19 @@ def open(
 ) -> "Opening":
     """Put a model to work: `async with` gives a `World`, and plain `with` a `BlockingWorld`.
 
-    The resources are those of `config` (by default askworld.toml), or `resources`. `total_spend` caps all spending
-    together, and a `ledger` file carries the sum over restarts. `share` is this process's part of each declared rate
-    limit and concurrency cap. `policy` takes the place of the model's own: a `Policy`, or a function from the
-    environment's observation and action mask to an action.
+    Args:
+        model: A model's file, or what `train` returned.
+        config: The file that declares the resources; by default askworld.toml.
+        resources: The resources themselves, in place of a config.
+        total_spend: A hard cap on all spending together.
+        ledger: A file that carries the sum spent over restarts. Processes on one machine can share it.
+        share: This process's part of each declared rate limit and concurrency cap.
+        policy: Takes the place of the model's own, and has no precision certified: a `Policy`, or a function from
+            the environment's observation and action mask to an action.
+
+    Raises:
+        ModelError: The model cannot be read.
+        ConfigError: The resources are declared wrongly, do not fit the model, or cannot start.
     """
     model = as_model(model) if policy is None else _with_policy(as_model(model), policy)
     needed = [item for item in declared_resources(config, resources) if item.name in model.catalog.resources]
@@ -76,15 +89,15 @@ class Opening:
 async def _opened(
     model: Model, resources: Sequence[Resource], total_spend: float | None, ledger: PathLike | None, share: float
 ) -> AsyncIterator[World]:
-    with SpendAccount(total_spend, ledger) as purse:
-        async with open_clients(resources, purse, share) as gates:
+    with open_account(spending_cap("total_spend", total_spend), ledger) as account:
+        async with open_clients(resources, account, share) as clients:
             terms = {resource.name: resource.terms() for resource in resources}
-            engine = Engine(model.catalog, model.costs(terms), model.policy, gates, purse)
+            engine = Engine(model.catalog, model.costs(terms), model.policy, clients, account)
             if changed := model.catalog.edited_resources(terms):
                 log.warning("changed since recording, so no precision is certified: %s", listed(changed))
             try:
                 with short_collections():
-                    yield World(model, engine, terms)
+                    yield World(model, engine, Steering(model, terms))
             finally:
                 engine.close()
 
@@ -104,7 +117,7 @@ def declared_resources(config: PathLike | None, resources: Sequence[Resource] | 
 
 
 def _with_policy(model: Model, policy: Policy | Choose) -> Model:
-    """The model's calibration was measured with its own policy, and certifies no other."""
+    """The model's held-out episodes ran under its own policy, and certify no other."""
     if not isinstance(policy, Policy):
         if not callable(policy):
             raise ConfigError(f"policy must be a Policy or a function, not a {type(policy).__name__}")

@@ -11,10 +11,12 @@ STEPS_PER_DOUBLING = 64
 
 
 @dataclass(slots=True)
-class Pace:
+class SpendPacer:
     """Corrects the policy's table of spends, which knows nothing of caps, outages or the real mix of queries.
 
-    Amounts are in units of the requested mean.
+    In units of the requested mean, and with TRUST imaginary queries that spent just what was aimed at:
+
+        next aim = (MARGIN − overspent / queries to repay it in) × aimed / spent
     """
 
     queries: float = 0.0

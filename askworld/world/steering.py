@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 
 from askworld.certify.verdicts import VerdictMaker
-from askworld.core.answer import Answer
+from askworld.core.answer import Answer, QueryResult
 from askworld.core.arrays import State
 from askworld.core.episode import Limits
 from askworld.core.query import Budget
 from askworld.core.resource import Terms
 from askworld.model import Model
-from askworld.world.pace import Pace
+from askworld.world.pace import SpendPacer
 
 FIRST_PACED_BLOCK, VERDICT_BLOCK, LARGEST_BLOCK = 128, 1024, 4096
 MAX_PACES = 256
@@ -20,32 +20,31 @@ MAX_PACES = 256
 class Steering:
     """Follows one stream of queries: a batch, or the life of an open world. The same calls give the same results."""
 
-    def __init__(self, model: Model, resources: Mapping[str, Terms], state: State | None = None) -> None:
+    def __init__(self, model: Model, resources: Mapping[str, Terms]) -> None:
         """`resources` are those that will be polled: the config's, or in a replay the recording's."""
         self._has_exchange_rate = model.policy.has_exchange_rate
-        self._verdicts = VerdictMaker(model.catalog, model.held_out, resources, state["verdicts"] if state else None)
-        self._paces = {kind: Pace(*pace) for kind, pace in state["paces"].items()} if state else {}
+        self.verdicts = VerdictMaker(model.catalog, model.held_out, resources)
+        self._paces: dict[str, SpendPacer] = {}
 
     def limits(self, budget: Budget) -> Limits:
         """The limits for queries that start now."""
-        settling = self._verdicts.settling(budget) if budget.precision else ()
+        settling = self.verdicts.settling(budget) if budget.precision else ()
         if not self._is_paced(budget):
             cap = min(budget.max_spend, budget.mean_spend)
             return Limits(budget.deadline, cap, budget.concurrency, math.inf, *settling)
         aim = self._pace(budget).aim(budget.mean_spend)
         return Limits(budget.deadline, budget.max_spend, budget.concurrency, aim, *settling)
 
-    def conclude(self, answers: Sequence[Answer], budget: Budget, limits: Limits) -> None:
-        """Learn from answers that ran under `limits`. With a precision or a base rate, revise them in place."""
-        if answers and self._is_paced(budget):
-            spent = sum(answer.spent for answer in answers)
-            self._pace(budget).observe(len(answers), spent, budget.mean_spend, float(limits.mean_spend))
-        if answers and (budget.precision or budget.base_rate):
-            self._verdicts.give(answers, budget, limits)
+    def conclude(self, results: Sequence[QueryResult], budget: Budget, limits: Limits) -> list[Answer]:
+        """Learn from queries that ran under `limits`, and give their answers."""
+        if results and self._is_paced(budget):
+            spent = sum(result.spent for result in results)
+            self._pace(budget).observe(len(results), spent, budget.mean_spend, float(limits.mean_spend))
+        return self.verdicts.answers(results, budget, limits)
 
     def why_no_verdict(self, budget: Budget) -> str | None:
         """Why neither class can be certified, if that is so before anything is polled."""
-        return self._verdicts.why_none(budget, self.limits(budget)) if budget.precision else None
+        return self.verdicts.why_none(budget, self.limits(budget)) if budget.precision else None
 
     def block_rows(self, budget: Budget, rows_done: int) -> int:
         """How many rows of a batch to run under one `limits` and `conclude` together next."""
@@ -58,19 +57,23 @@ class Steering:
     def state(self) -> State:
         """JSON values from which a resumed batch carries on as if it had not stopped."""
         return {
-            "verdicts": self._verdicts.state(),
+            "verdicts": self.verdicts.state(),
             "paces": {kind: astuple(pace) for kind, pace in self._paces.items()},
         }
+
+    def restore(self, state: State) -> None:
+        self.verdicts.restore(state["verdicts"])
+        self._paces = {kind: SpendPacer(*pace) for kind, pace in state["paces"].items()}
 
     def _is_paced(self, budget: Budget) -> bool:
         return self._has_exchange_rate and 0 < budget.mean_spend < math.inf
 
-    def _pace(self, budget: Budget) -> Pace:
+    def _pace(self, budget: Budget) -> SpendPacer:
         """Queries with like budgets share a pace."""
         sizes = math.frexp(budget.deadline)[1], math.frexp(budget.mean_spend)[1], math.frexp(budget.max_spend)[1]
         kind = f"{sizes} {budget.concurrency < math.inf} {budget.precision}"
         if kind not in self._paces:
             if len(self._paces) == MAX_PACES:
                 del self._paces[next(iter(self._paces))]
-            self._paces[kind] = Pace()
+            self._paces[kind] = SpendPacer()
         return self._paces[kind]

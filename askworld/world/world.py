@@ -1,17 +1,16 @@
 """Asking, from asyncio."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from typing import Unpack
 
-from askworld.core.answer import Answer
+from askworld.core.answer import Answer, QueryResult
 from askworld.core.episode import Limits
 from askworld.core.errors import QueryError
 from askworld.core.query import Budget, BudgetOptions, Query
-from askworld.core.resource import Terms
 from askworld.data.queries import FieldValues, Queries, checked_query, each_query
 from askworld.model import Model
-from askworld.runtime import Engine
+from askworld.runtime.engine import Engine
 from askworld.runtime.stream import stream
 from askworld.world.steering import Steering
 
@@ -19,59 +18,72 @@ AT_ONCE = 100
 
 
 class World:
-    """A model and its started resources. Any number of tasks on one event loop may share it."""
+    """A model and its started resources, from `askworld.open`. Any number of tasks on one event loop may share it."""
 
-    def __init__(self, model: Model, engine: Engine, terms: Mapping[str, Terms]) -> None:
-        self.model, self.terms = model, terms
-        self.changed_resources = model.catalog.edited_resources(terms)  # in their scoring settings, since recording
-        self._engine = engine
-        self._steering = Steering(model, terms)
+    def __init__(self, model: Model, engine: Engine, steering: Steering) -> None:
+        self.model, self.engine, self.steering = model, engine, steering
 
     @property
     def spent(self) -> float:
         """All spending so far, with that of cancelled queries and any that the ledger held."""
-        return self._engine.purse.spent
+        return self.engine.account.spent
 
     @property
     def failing(self) -> list[str]:
         """The resources that are being planned around because they keep failing."""
-        return [name for name, gate in self._engine.gates.items() if gate.failing]
+        return [name for name, client in self.engine.clients.items() if client.breaker.open]
+
+    @property
+    def changed_resources(self) -> list[str]:
+        """The resources whose scores no longer mean what they did when they were recorded."""
+        return self.steering.verdicts.edited
 
     async def ask(
         self, predicate: str, instance: str, *, fields: FieldValues | None = None, **budget: Unpack[BudgetOptions]
     ) -> Answer:
         """Answer `predicate(instance)` by the deadline, whatever the resources do. Cancelling it cancels its polls.
 
-        The budget is any of `deadline`, `max_spend`, `mean_spend`, `concurrency`, `precision` and `base_rate`.
+        Args:
+            predicate: One that the model was trained on.
+            instance: What the question is about.
+            fields: Named text about the instance, for resources that need more than its name.
+            **budget: See `BudgetOptions`.
+
+        Raises:
+            QueryError: The query or its budget makes no sense, or the world is closed.
         """
-        began, checked = self._engine.now(), Budget.of(**budget)
-        limits = self._steering.limits(checked)
-        answer = await self._engine.start(checked_query(predicate, instance, fields), limits, began)
-        self._steering.conclude([answer], checked, limits)
-        return answer
+        began, checked = self.engine.now(), Budget.of(**budget)
+        limits = self.steering.limits(checked)
+        result = await self.engine.start(checked_query(predicate, instance, fields), limits, began)
+        return self.steering.conclude([result], checked, limits)[0]
 
     async def ask_many(
         self, queries: Queries, *, at_once: int = AT_ONCE, **budget: Unpack[BudgetOptions]
     ) -> AsyncGenerator[Answer]:
-        """Answer queries in order, running up to `at_once` together. Each has the whole budget from when it starts.
+        """Answer many queries, no faster than the resources' declared limits can serve.
 
-        `queries` is a DataFrame, a table's path, or a plain or async iterable of `Query`, tuples or dicts.
+        Args:
+            queries: A DataFrame, a table's path, or a plain or async iterable of `Query`, tuples or dicts.
+            at_once: The most queries to run together.
+            **budget: See `BudgetOptions`. Each query has all of it, from when that query starts.
+
+        Yields:
+            The answers, in the order of the queries.
+
+        Raises:
+            QueryError: As for `ask`, after the answers to the queries before the bad one.
         """
         checked = Budget.of(**budget)
         if not (isinstance(at_once, int) and at_once >= 1):
             raise QueryError(f"at_once must be a whole number of at least 1, not {at_once!r}")
-        answers = stream(self._engine, each_query(queries), lambda: self._steering.limits(checked), at_once)
-        async with aclosing(answers):
-            async for answer, limits in answers:
-                self._steering.conclude([answer], checked, limits)
-                yield answer
+        results = stream(self.engine, each_query(queries), lambda: self.steering.limits(checked), at_once)
+        async with aclosing(results):
+            async for result, limits in results:
+                yield self.steering.conclude([result], checked, limits)[0]
 
     async def run(
-        self, queries: Sequence[Query], limits: Limits, on_answer: Callable[[int, Answer], None] | None = None
-    ) -> list[Answer]:
-        """Answer queries under fixed limits, for a driver with a `Steering` of its own.
-
-        `on_answer` hears of each answer as soon as it exists, with its place in `queries`.
-        """
-        async with aclosing(stream(self._engine, each_query(queries), lambda: limits, AT_ONCE, on_answer)) as answers:
-            return [answer async for answer, _ in answers]
+        self, queries: Sequence[Query], limits: Limits, on_result: Callable[[int, QueryResult], None] | None = None
+    ) -> list[QueryResult]:
+        """Poll for one block of a job. `on_result` hears of each result at once, with its place in `queries`."""
+        async with aclosing(stream(self.engine, each_query(queries), lambda: limits, AT_ONCE, on_result)) as results:
+            return [result async for result, _ in results]

@@ -29,7 +29,7 @@ def test_zero_fill_is_biased_where_mean_fill_is_not():
 
 def test_single_greedy_goes_by_information_whatever_the_price():
     result = run(SingleGreedy().fit(LABELS, 0), WORLD, concurrency=1)
-    assert [poll.resource for poll in result.answers()[0].polls][:2] == ["strong", "fair"]
+    assert [poll.resource for poll in result.results()[0].polls][:2] == ["strong", "fair"]
 
 
 def test_multiple_greedy_refits_for_a_budget_that_misses_the_best_poll():
@@ -62,7 +62,7 @@ def test_greedy_miser_learns_an_interaction():
 
 def test_fan_out_calls_everything_at_once_and_takes_what_arrives():
     world = noisy_world(seconds={"strong": 1.0}, latency={"strong": np.resize([0.01, 1.0], 1200)})
-    answer = run(FanOut().fit(world.training(), 0), world, deadline=0.5).answers()[1]
+    answer = run(FanOut().fit(world.training(), 0), world, deadline=0.5).results()[1]
     assert {poll.started for poll in answer.polls} == {0}
     assert sorted(poll.status for poll in answer.polls) == ["ok", "ok", "ok", "timeout"]
 
@@ -72,7 +72,7 @@ def test_the_waterfall_stops_early_and_loses_little():
     assert result.spent.mean() < 10
     assert accuracy(result) > accuracy(run(FanOut().fit(LABELS, 0), WORLD)) - 0.02
     assert all(
-        poll.started == pytest.approx(0.01 * n) for each in result.answers() for n, poll in enumerate(each.polls)
+        poll.started == pytest.approx(0.01 * n) for each in result.results() for n, poll in enumerate(each.polls)
     )
 
 

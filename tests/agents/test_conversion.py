@@ -64,7 +64,7 @@ def test_a_converted_agent_decides_as_it_did_in_the_environment(algorithm, setti
     single, made = make(split="test", **settings), 0
     for budget in {"max_spend": 5}, {"deadline": 0.08}:
         result = replay(model.policy, test, Limits(concurrency=model.policy.observer.concurrency, **budget))
-        for row, answer in enumerate(result.answers()):
+        for row, answer in enumerate(result.results()):
             query, normalise = (answer.predicate, answer.instance), env.normalize_obs if normalised else np.asarray
             polls = result.launches.poll[result.launches.query == row].tolist()
             assert (polls, result.belief[row]) == polls_in_env(agent, single, normalise, query, budget)

@@ -37,7 +37,7 @@ def test_a_saved_model_decides_alike(name, tmp_path):
     model(name).save(tmp_path / "model")
     loaded = askworld.Model.load(tmp_path / "model")
     for budget in BUDGETS:
-        before, after = (run(each.policy, messy_world(), **budget).answers() for each in (model(name), loaded))
+        before, after = (run(each.policy, messy_world(), **budget).results() for each in (model(name), loaded))
         assert before == after
         assert all(0 <= answer.probability <= 1 for answer in after)
 

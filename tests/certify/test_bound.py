@@ -8,7 +8,7 @@ from scipy.stats import binom
 
 from askworld.certify.base_rate import BaseRate
 from askworld.certify.bound import binomial_tail, certified_threshold, what_labels_certify
-from askworld.certify.held_out import Paths
+from askworld.certify.held_out import BeliefPaths
 from askworld.core.arrays import logit, sigmoid
 from askworld.core.episode import Limits
 from askworld.core.replay import replay
@@ -57,7 +57,7 @@ def test_the_preview_says_what_labels_can_show_and_how_many_are_needed():
 @pytest.mark.parametrize("levels", [(0.5, -2), (2, -0.25), (50, -50)])
 def test_a_stored_path_ends_where_a_run_with_that_stopping_rule_does(levels):
     recording = noisy_world(300)
-    paths = Paths.of(replay(InOrder(), recording, Limits(concurrency=1)))
+    paths = BeliefPaths.of(replay(InOrder(), recording, Limits(concurrency=1)))
     stopped = replay(InOrder(), recording, Limits(30, np.inf, 1, np.inf, *sigmoid(np.array(levels))))
     assert paths.stopped(*levels) == pytest.approx(logit(stopped.belief), abs=1 / 256)
 

@@ -20,7 +20,7 @@ def serving(choose):
 
 
 def test_with_time_to_spare_it_waits_for_each_response_as_in_training():
-    polls = run(serving(first_legal), WORLD).answers()[0].polls
+    polls = run(serving(first_legal), WORLD).results()[0].polls
     assert [poll.started for poll in polls] == pytest.approx([0, 0.01, 0.02, 0.03])
 
 
@@ -28,7 +28,7 @@ def test_short_of_time_it_launches_together_and_waits_for_the_responses():
     def two_polls(observation, mask):
         return first_legal(observation, mask) if mask[LAUNCH:].sum() > 2 else ANSWER
 
-    polls = run(serving(two_polls), WORLD, deadline=0.015).answers()[0].polls
+    polls = run(serving(two_polls), WORLD, deadline=0.015).results()[0].polls
     assert [(poll.started, poll.status) for poll in polls] == [(0, "ok")] * 2
 
 

@@ -59,7 +59,7 @@ class Reckless(Policy):
 def test_no_sequence_of_actions_breaks_a_cap(price, max_spend, deadline, concurrency, seed):
     rng = np.random.default_rng(seed)
     recording = world(price, [0.3] * 5, {name: rng.exponential(0.3, 30) for name in NAMES}, count=30)
-    for answer in replay(Reckless(seed), recording, Limits(deadline, max_spend, concurrency)).answers():
+    for answer in replay(Reckless(seed), recording, Limits(deadline, max_spend, concurrency)).results():
         assert sum(poll.price for poll in answer.polls) == pytest.approx(answer.spent)
         assert answer.spent <= max_spend + 1e-9
         assert answer.seconds <= deadline + 1e-9
@@ -82,7 +82,7 @@ def test_a_poll_is_masked_if_launched_too_dear_too_slow_or_without_a_slot():
 
 
 def test_prices_that_add_up_to_the_cap_fit_despite_rounding():
-    answer, *_ = replay(InOrder(), world([0.1] * 4, [0.1] * 4), Limits(0.3, 0.3, 1)).answers()
+    answer, *_ = replay(InOrder(), world([0.1] * 4, [0.1] * 4), Limits(0.3, 0.3, 1)).results()
     assert ([poll.status for poll in answer.polls], answer.spent, answer.seconds) == (["ok"] * 3, 0.3, 0.3)
 
 
@@ -102,10 +102,10 @@ def test_time_advances_by_itself_when_nothing_else_can_be_launched():
 
 def test_a_late_response_is_charged_and_not_used():
     recording = world([1, 2], [0.1, 0.1], {"b": [0.9] + [0.1] * 29}, count=30)
-    answer, *_ = replay(InOrder(), recording, Limits(0.5)).answers()
+    answer, *_ = replay(InOrder(), recording, Limits(0.5)).results()
     assert [(poll.status, poll.seconds) for poll in answer.polls] == [("ok", 0.1), ("timeout", 0.5)]
     assert (answer.spent, answer.reason) == (3, "deadline")
-    assert answer.probability == pytest.approx(1 / (1 + np.exp(-recording.scores[0, 0])), abs=1e-6)
+    assert answer.belief == pytest.approx(1 / (1 + np.exp(-recording.scores[0, 0])), abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -120,13 +120,13 @@ def test_a_late_response_is_charged_and_not_used():
     ],
 )
 def test_the_reason_says_what_ended_the_query(limits, reason, responded):
-    answer, *_ = replay(InOrder(), world([1, 2], [0.1, 0.2]), limits).answers()
-    assert (answer.reason, answer.verdict != "unknown") == (reason, responded)
+    answer, *_ = replay(InOrder(), world([1, 2], [0.1, 0.2]), limits).results()
+    assert (answer.reason, answer.responded) == (reason, responded)
 
 
 def test_no_opinion_is_a_response_and_a_failure_is_not():
     recording = recording_of([True, False], {"a": [np.nan, np.nan], "b": [1, 1]}, price={"b": 9}, test_share=0)
     recording.outcome[1, 0] = 2
-    quiet, failed = replay(InOrder(), recording, Limits(max_spend=1)).answers()
-    assert (quiet.verdict, quiet.polls[0].status, quiet.polls[0].scores) == ("no", "ok", {})
-    assert (failed.verdict, failed.polls[0].status, failed.reason) == ("unknown", "error", "no response")
+    quiet, failed = replay(InOrder(), recording, Limits(max_spend=1)).results()
+    assert (quiet.responded, quiet.polls[0].status, quiet.polls[0].scores) == (True, "ok", {})
+    assert (failed.responded, failed.polls[0].status, failed.reason) == (False, "error", "no response")

@@ -121,7 +121,7 @@ def test_a_callable_is_served_what_it_saw_here():
         return np.flatnonzero(mask)[-1]
 
     one = messy_world().subset(np.array([300]))
-    answer = run(env.policy(last_legal), one, max_spend=5).answers()[0]
+    answer = run(env.policy(last_legal), one, max_spend=5).results()[0]
     served, seen[:] = np.array(seen[:-1]), []
     observation, info = env.reset(options={"query": (answer.predicate, answer.instance), "max_spend": 5})
     while "verdict" not in info:

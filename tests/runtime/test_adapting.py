@@ -9,7 +9,7 @@ import pytest
 from askworld import PollError
 from askworld.core.costs import LATENCY_LEVELS
 from askworld.runtime.breaker import Breaker
-from askworld.runtime.latency import Timings
+from askworld.runtime.latency import RecentLatencies
 from tests.rigs import Probe, resource, statuses, together, virtual, world_of
 from tests.worlds import InOrder
 
@@ -133,7 +133,7 @@ async def test_latency_estimates_follow_a_slowdown_and_a_recovery():
 
 
 def test_calls_that_were_given_up_on_do_not_make_a_resource_look_quick():
-    timings, rng = Timings(), np.random.default_rng(0)
+    timings, rng = RecentLatencies(), np.random.default_rng(0)
     took, waited = np.linspace(1, 3, 64), rng.uniform(0, 5, 64)
     timings.samples.extend(zip(np.minimum(took, waited), took <= waited, strict=True))
     assert timings.quantiles(np.ones(len(LATENCY_LEVELS)))[9] == pytest.approx(2, abs=0.15)

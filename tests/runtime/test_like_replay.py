@@ -76,7 +76,7 @@ def model(name):
 
 def decisions(answer):
     polls = [(poll.resource, poll.predicate, poll.status, round(poll.started, 5), poll.scores) for poll in answer.polls]
-    return answer.verdict, answer.reason, answer.spent, round(answer.seconds, 5), polls
+    return answer.responded, answer.reason, answer.spent, round(answer.seconds, 5), polls
 
 
 @pytest.mark.parametrize("agent", ["in order", "erratic", "value-iteration", "voi"])
@@ -95,7 +95,7 @@ def decisions(answer):
 def test_replay_and_the_runtime_decide_alike(agent, first, limits):
     served = model(agent)
     part = recording().aligned(served.catalog).subset(np.arange(first, first + 7))
-    expected = replay(served.policy, part, limits).answers()
+    expected = replay(served.policy, part, limits).results()
 
     async def live():
         async with askworld.open(served, resources=recorded_resources(recording())) as world:
@@ -105,4 +105,4 @@ def test_replay_and_the_runtime_decide_alike(agent, first, limits):
     with patch.object(LagMonitor, "margin", return_value=0.0):
         found = run_virtually(live())
     assert list(map(decisions, found)) == list(map(decisions, expected))
-    assert [item.probability for item in found] == pytest.approx([item.probability for item in expected], abs=1e-5)
+    assert [item.belief for item in found] == pytest.approx([item.belief for item in expected], abs=1e-5)

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from askworld import ConfigError, DataError, PollError, Request
-from askworld.runtime import SpendAccount, open_clients, poll_once
+from askworld.runtime.account import SpendAccount, open_account
+from askworld.runtime.client import open_clients
 from tests.rigs import Probe, most_in_any, now, resource, run_virtually, statuses, together, virtual, world_of
 
 
@@ -105,16 +106,16 @@ async def test_the_total_cap_holds_across_queries_and_restarts(tmp_path):
 
 async def test_a_charge_is_in_the_ledger_before_the_call_is_made(tmp_path):
     async def peek(predicate, instance):
-        with SpendAccount(ledger=tmp_path / "ledger") as other:
+        with open_account(ledger=tmp_path / "ledger") as other:
             return other.spent
 
     async with world_of(resource(peek, price=2), ledger=tmp_path / "ledger") as world:
         assert (await world.ask("good", "x")).polls[0].scores == {"good": 2}
 
 
-def test_purses_on_one_ledger_share_the_cap(tmp_path):
-    with SpendAccount(0.3, tmp_path / "ledger") as one, SpendAccount(0.3, tmp_path / "ledger") as two:
-        assert [purse.pay(0.1) for purse in (one, two, one, two)] == [True, True, True, False]
+def test_accounts_on_one_ledger_share_the_cap(tmp_path):
+    with open_account(0.3, tmp_path / "ledger") as one, open_account(0.3, tmp_path / "ledger") as two:
+        assert [account.reserve(0.1) for account in (one, two, one, two)] == [True, True, True, False]
 
 
 def test_another_file_is_not_taken_for_a_ledger(tmp_path):
@@ -124,15 +125,15 @@ def test_another_file_is_not_taken_for_a_ledger(tmp_path):
     for path in list(tmp_path.iterdir()):
         before = path.read_bytes()
         with pytest.raises(DataError, match="ledger"):
-            SpendAccount(1, path)
+            open_account(1, path).__enter__()
         assert path.read_bytes() == before
 
 
 @virtual
 async def test_poll_once_times_each_attempt_from_when_it_is_sent():
     probe = Probe([1.0, PollError("503", retry=True), 2.0, 3.0], seconds=[0.5, 0.1, 0.2, 99])
-    async with open_clients([resource(probe, rate_limit=1, rate_period=10)], SpendAccount(4)) as gates:
-        traces = [await poll_once(gates["only"], Request("good", name), timeout=1) for name in "abcd"]
+    async with open_clients([resource(probe, rate_limit=1, rate_period=10)], SpendAccount(4)) as clients:
+        traces = [await clients["only"].poll_once(Request("good", name), timeout=1) for name in "abcd"]
     found = [trace and (trace.status, trace.seconds, trace.price) for trace in traces]
     assert found == [("ok", 0.5, 1), ("ok", 0.2, 2), ("timeout", 1, 1), None]
 

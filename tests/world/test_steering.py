@@ -9,6 +9,7 @@ import askworld
 from askworld.core.catalog import Catalog
 from askworld.core.query import Budget
 from askworld.core.replay import replay
+from askworld.jobs.loop import answer_in_blocks
 from askworld.world.steering import Steering
 from tests.trained import noisy
 
@@ -25,16 +26,21 @@ def test():
 
 def run(model, recording, *, block=None, available=None, resumed=False, **options):
     """Answer the labelled queries block by block, as a batch does."""
-    budget, steering, answers = Budget.of(**options), Steering(model, recording.resources), []
-    while len(answers) < len(recording):
-        size = block or steering.block_rows(budget, len(answers))
-        part = recording.subset(np.arange(len(answers), min(len(recording), len(answers) + size)))
-        limits = steering.limits(budget)
-        fresh = replay(model.policy, part, limits, available).answers()
-        steering.conclude(fresh, budget, limits)
-        answers += fresh
+    steering, answers = Steering(model, recording.resources), []
+    if block:
+        steering.block_rows = lambda *_: block
+
+    def replay_block(rows, limits):
+        return replay(model.policy, recording.subset(np.array(rows)), limits, available).results()
+
+    count, budget = len(recording), Budget.of(**options)
+    while len(answers) < count:
+        blocks = answer_in_blocks(range(len(answers), count), count, replay_block, steering, budget, done=len(answers))
+        answers += next(blocks)
         if resumed:
-            steering = Steering(model, recording.resources, json.loads(json.dumps(steering.state())))
+            state, steering = json.loads(json.dumps(steering.state())), Steering(model, recording.resources)
+            steering.restore(state)
+            steering.block_rows = lambda *_: block
     return answers
 
 

@@ -4,7 +4,9 @@ import hashlib
 import math
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from functools import partial
+from itertools import tee
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, Unpack
@@ -13,29 +15,31 @@ import msgspec
 from threadpoolctl import threadpool_limits
 
 from askworld.core.answer import Answer
-from askworld.core.errors import ConfigError, QueryError
+from askworld.core.errors import ConfigError
 from askworld.core.query import Budget, BudgetOptions, spending_cap
 from askworld.core.resource import Resource
 from askworld.data.files import PathLike, check_writable, replacing
 from askworld.data.recording_files import RecordingSource, find_tables, read_recording
 from askworld.data.tables import TableSource
-from askworld.jobs.batch.formats import format_of
-from askworld.jobs.batch.live import Live
-from askworld.jobs.batch.queries import Queries, Row
-from askworld.jobs.batch.replayed import Replayed
+from askworld.jobs.batch.live import LiveBatch
+from askworld.jobs.batch.output import AnswerWriter, format_of
+from askworld.jobs.batch.queries import QueryTable
+from askworld.jobs.batch.replayed import ChunkReplayer, replay_block
 from askworld.jobs.cluster import connected, mapping
 from askworld.jobs.journal import Journal, check_unpaid, discard_progress
-from askworld.jobs.loop import run_blocks
+from askworld.jobs.loop import answer_in_blocks
 from askworld.jobs.summary import Summary
 from askworld.model import Model, as_model
 from askworld.progress import progress
+from askworld.runtime.account import SpendAccount
+from askworld.runtime.background import BackgroundLoop
 from askworld.runtime.pauses import short_collections
 from askworld.world.opening import declared_resources
 from askworld.world.opening import open as open_world
 from askworld.world.steering import Steering
 
 
-class Job(NamedTuple):
+class BatchSettings(NamedTuple):
     model: Model
     queries: TableSource
     output: Path
@@ -58,10 +62,24 @@ def batch(
     ray: str | None = None,
     **budget: Unpack[BudgetOptions],
 ) -> Summary:
-    """Answer every row of `queries`, in order, into a .jsonl or .csv file; with no `output`, into `Summary.answers`.
+    """Answer every row of a table, in order and in bounded memory. A live batch that was stopped goes on where it was.
 
-    The polls go to the resources of `config` (by default askworld.toml), to `resources`, or to the recording `replay`.
-    A live batch that was stopped goes on where it was when called again, and `total_spend` covers all its runs.
+    Args:
+        model: A model's file, or what `train` returned.
+        queries: A table's path or a DataFrame, with the columns `instance` and `predicate`. Others are fields.
+        output: A .jsonl or .csv file. Without one, the answers come back in `Summary.answers`.
+        config: The file that declares the resources; by default askworld.toml.
+        resources: The resources themselves, in place of a config.
+        replay: A recording to poll in place of the resources, for free.
+        total_spend: A hard cap on all runs of this batch together, spread over its rows.
+        overwrite: Start again, discarding answers that were paid for.
+        ray: The address of a Ray cluster to run on.
+        **budget: Each query's; see `BudgetOptions`.
+
+    Raises:
+        DataError: The table cannot be read, or the output holds something else.
+        QueryError: The budget makes no sense, or no verdict could be certified under it.
+        AskWorldError: The resources failed, and the batch stopped where it can go on.
     """
     if replay is not None and (config or resources):
         raise ConfigError("a replay polls the recording, so it takes no config or resources")
@@ -71,42 +89,44 @@ def batch(
         recorded = find_tables(Path(replay)) if isinstance(replay, str | os.PathLike) else {}
         check_writable(path, model, queries, *recorded.values())
         limits = Budget.of(**budget), spending_cap("total_spend", total_spend)
-        job = Job(as_model(model), queries, path, *limits, overwrite, ray)
+        job = BatchSettings(as_model(model), queries, path, *limits, overwrite, ray)
         summary = _live(job, config, resources) if replay is None else _replay(job, replay)
         if output is None:
             summary.answers = msgspec.json.Decoder(Answer).decode_lines(path.read_bytes())
         return summary
 
 
-def _replay(job: Job, source: RecordingSource) -> Summary:
+def _replay(job: BatchSettings, source: RecordingSource) -> Summary:
     if not job.overwrite:
         check_unpaid(job.output)
     recording = read_recording(source).aligned(job.model.catalog)
-    queries = Queries(job.queries, job.model.catalog.predicate_number, recording.instance_number)
-    format = format_of(job.output)(queries.others)
+    queries = QueryTable(job.queries, job.model.catalog.predicate_number, recording.instance_number)
+    format, summary, account = format_of(job.output)(queries.others), Summary(), SpendAccount(job.total_spend)
     with (
         mapping(job.ray) as mapped,
         short_collections(),
         threadpool_limits(1),  # as on a worker; more threads only spin on matrices this small
         replacing(job.output) as scratch,
         scratch.open("wb") as stream,
-        progress(None, "replaying", total=queries.count, unit="row") as bar,
+        progress(None, "replaying", total=queries.askable, unit="row") as bar,
     ):
-
-        def keep(rows: Sequence[Row], answers: Sequence[Answer]) -> None:
-            stream.write(format.encode(rows, answers))
-            bar.update(len(rows))
-
         stream.write(format.header)
-        driver = Replayed(job.model, recording, mapped, job.total_spend, keep)
-        run_blocks(queries, driver, job.budget, job.total_spend)
+        to_ask, to_write = tee(queries)
+        writer, rows = AnswerWriter(to_write, format, stream.write, summary), (row for row in to_ask if not row.fault)
+        run = partial(replay_block, ChunkReplayer(job.model.agent, job.model.policy, recording), mapped, account)
+        steering = Steering(job.model, recording.resources)
+        for answers in answer_in_blocks(rows, queries.askable, run, steering, job.budget, account):
+            writer.add(answers)
+            bar.update(len(answers))
+        writer.finish()
     discard_progress(job.output)
-    return driver.summary
+    summary.spent = round(account.spent, 9)
+    return summary
 
 
-def _live(job: Job, config: PathLike | None, resources: Sequence[Resource] | None) -> Summary:
+def _live(job: BatchSettings, config: PathLike | None, resources: Sequence[Resource] | None) -> Summary:
     resources = declared_resources(config, resources)
-    queries = Queries(job.queries, job.model.catalog.predicate_number)
+    queries = QueryTable(job.queries, job.model.catalog.predicate_number)
     format = format_of(job.output)(queries.others)
     identity = {"table of queries": queries.digest(), "model": _digest(job.model), "budget": repr(job.budget)}
     with Journal(job.output, identity, job.overwrite) as journal, ExitStack() as stack:
@@ -120,14 +140,8 @@ def _live(job: Job, config: PathLike | None, resources: Sequence[Resource] | Non
 
             resources = stack.enter_context(on_workers(resources))
         cap = journal.checkpoint.ledger_start + job.total_spend if job.total_spend < math.inf else None
-        world = stack.enter_context(open_world(job.model, resources=resources, total_spend=cap, ledger=journal.ledger))
-        if why := Steering(job.model, world.terms).why_no_verdict(job.budget):
-            raise QueryError(f"every verdict would be unknown, so nothing was polled: {why}")
-        stack.enter_context(closing(journal.begin(format.header)))
-        bar = stack.enter_context(progress(None, "asking", total=queries.count - summary.rows, unit="row"))
-        # Under a precision, a block's verdicts depend on all of its rows.
-        early = job.budget.precision is None and job.budget.base_rate is None
-        run_blocks(queries, Live(world, queries, journal, format, early, bar.update), job.budget, job.total_spend)
+        opening = open_world(job.model, resources=resources, total_spend=cap, ledger=journal.ledger)
+        LiveBatch(stack.enter_context(BackgroundLoop(opening)), queries, journal, format, job.budget).run()
         return summary
 
 

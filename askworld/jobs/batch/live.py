@@ -1,60 +1,70 @@
-"""A batch answered by real resources. Every answer is noted as it comes, since it was paid for."""
+"""A batch answered by real resources. Every result is noted as it comes, since it was paid for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import islice, tee
 
-from askworld.core.answer import Answer
+from askworld.core.answer import QueryResult
 from askworld.core.episode import Limits
-from askworld.core.errors import AskWorldError
-from askworld.jobs.batch.formats import Format
-from askworld.jobs.batch.queries import Queries, Row
+from askworld.core.errors import AskWorldError, QueryError
+from askworld.core.query import Budget, Query
+from askworld.jobs.batch.output import AnswerWriter, Format
+from askworld.jobs.batch.queries import QueryTable
 from askworld.jobs.journal import Journal
-from askworld.world import BlockingWorld
-from askworld.world.steering import Steering
+from askworld.jobs.loop import answer_in_blocks
+from askworld.progress import progress
+from askworld.runtime.background import BackgroundLoop
+from askworld.world import World
 
 
-class Live:
-    """A `Driver` over an open world. With `early`, a row is written as soon as those before it are answered."""
+class LiveBatch:
+    """Goes on from the journal's checkpoint, and sets a new one after each block."""
 
     def __init__(
-        self,
-        world: BlockingWorld,
-        queries: Queries,
-        journal: Journal,
-        format: Format,
-        early: bool,
-        advance: Callable[[int], object],
+        self, opened: BackgroundLoop[World], table: QueryTable, journal: Journal, format: Format, budget: Budget
     ) -> None:
-        self.steering = Steering(world.model, world.terms, journal.checkpoint.steering)
-        self.summary = journal.checkpoint.summary
-        self._world, self._queries, self._journal, self._format = world, queries, journal, format
-        self._early, self._advance = early, advance
+        self._opened, self._world, self._table, self._journal = opened, opened.value, table, journal
+        self._header, self._budget, self._summary = format.header, budget, journal.checkpoint.summary
+        self._rows, rows = tee(islice(table, self._summary.rows, None))
+        self._writer = AnswerWriter(rows, format, journal.write, self._summary)
         self._written = 0  # of the current block
 
-    @property
-    def spent(self) -> float:
-        return self._world.spent - self._journal.checkpoint.ledger_start
+    def run(self) -> None:
+        world, table, summary, checkpoint = self._world, self._table, self._summary, self._journal.checkpoint
+        if checkpoint.steering:
+            world.steering.restore(checkpoint.steering)
+        if why := world.steering.why_no_verdict(self._budget):
+            raise QueryError(f"every verdict would be unknown, so nothing was polled: {why}")
+        queries, done = (table.query(row) for row in self._rows if not row.fault), summary.rows - summary.bad
+        with (
+            closing(self._journal.begin(self._header)),
+            progress(None, "asking", total=table.askable - done, unit="row") as self._bar,
+        ):
+            for answers in answer_in_blocks(
+                queries, table.askable, self._run_block, world.steering, self._budget, world.engine.account, done
+            ):
+                self._writer.add(answers[self._written :])
+                if summary.rows - summary.bad == table.askable:
+                    self._writer.finish()
+                summary.spent = round(world.spent - checkpoint.ledger_start, 9)
+                self._journal.commit(world.steering.state())
 
-    def ask(self, rows: Sequence[Row], limits: Limits) -> list[Answer]:
-        known = self._journal.noted() | {place: row.refusal() for place, row in enumerate(rows) if row.fault}
-        missing = [place for place in range(len(rows)) if place not in known]
-        self._advance(len(known))
+    def _run_block(self, queries: Sequence[Query], limits: Limits) -> list[QueryResult]:
+        world, known = self._world, self._journal.noted()
+        missing = [place for place in range(len(queries)) if place not in known]
+        self._bar.update(len(known))
         self._written = 0
 
-        def note(number: int, answer: Answer) -> None:
-            if not answer.polls and len(self._world.failing) == len(self._world.model.catalog.resources):
+        def note(number: int, result: QueryResult) -> None:
+            if not result.polls and len(world.failing) == len(world.model.catalog.resources):
                 raise AskWorldError("every resource is failing, so the batch has stopped; run it again to go on")
-            known[missing[number]] = answer
-            self._journal.note(missing[number], answer)
-            self._advance(1)
-            first = self._written
-            while self._early and self._written in known:
+            known[missing[number]] = result
+            self._journal.note(missing[number], result)
+            self._bar.update()
+            # Under a precision or a base rate, a block's verdicts depend on all of its rows.
+            while self._written in known and not (self._budget.precision or self._budget.base_rate):
+                self._writer.add(world.steering.verdicts.answers([known[self._written]], self._budget, limits))
                 self._written += 1
-            if ready := [known[place] for place in range(first, self._written)]:
-                self._journal.write(self._format.encode(rows[first : self._written], ready))
 
-        self._world.run([self._queries.query(rows[place]) for place in missing], limits, on_answer=note)
-        return [known[place] for place, row in enumerate(rows) if not row.fault]
-
-    def keep(self, rows: Sequence[Row], answers: Sequence[Answer]) -> None:
-        self._journal.write(self._format.encode(rows[self._written :], answers[self._written :]))
-        self._journal.commit(self.steering.state())
+        self._opened.wait(lambda: world.run([queries[place] for place in missing], limits, note))
+        return [known[place] for place in range(len(queries))]

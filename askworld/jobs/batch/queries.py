@@ -25,7 +25,7 @@ Lookup = Callable[[str], object]
 class Row(msgspec.Struct, gc=False):
     instance: str
     predicate: str
-    others: Sequence[str]  # the cells under `Queries.others`
+    others: Sequence[str]  # the cells under `QueryTable.others`
     fault: str | None
 
     def refusal(self) -> Answer:
@@ -33,7 +33,7 @@ class Row(msgspec.Struct, gc=False):
         return Answer(self.instance, self.predicate, "unknown", 0.5, "bad row", 0.0, 0.0, [], note=self.fault)
 
 
-class Queries:
+class QueryTable:
     """Reads the table through once when made, so that nothing is spent on a file that is broken further down.
 
     `find_predicate` and `find_instance` raise `QueryError` for a name that cannot be asked about.

@@ -14,7 +14,7 @@ def most_at_once(resource: Resource, concurrency: int) -> int:
     return min(concurrency, resource.max_concurrency or concurrency)
 
 
-class Width:
+class AdaptiveConcurrency:
     """Doubles while latencies stay as they were alone, and narrows when they do not.
 
     Calls may queue in a small server, or for this process's own processor. Either would be recorded as slowness.
@@ -26,17 +26,17 @@ class Width:
         self._recent: list[float] = []
         self._calm, self._patience = 0, 1  # rounds without a slowdown, and how many of them earn a doubling
 
-    def observe(self, seconds: float, width: int) -> None:
-        """Take in the latency of a call that was launched when `calls` was `width`."""
-        if width != self.calls:
+    def observe(self, seconds: float, concurrency: int) -> None:
+        """Take in the latency of a call that was launched when `calls` was `concurrency`."""
+        if concurrency != self.calls:
             return
-        if width == 1:
+        if concurrency == 1:
             self._alone.append(seconds)
             if len(self._alone) == CALLS_ALONE:
                 self._resize(4)
                 return
         self._recent.append(seconds)
-        if len(self._recent) >= max(6, width):
+        if len(self._recent) >= max(6, concurrency):
             self._judge_round()
 
     def _judge_round(self) -> None:

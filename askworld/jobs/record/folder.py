@@ -43,7 +43,7 @@ UNFINISHED = ".unfinished"  # there while rows are appended, so a last line that
 Row = Sequence[object]
 
 
-class Log:
+class PollLog:
     """Appends finished polls."""
 
     def __init__(self, responses: IO[str], polls: IO[str]) -> None:
@@ -59,7 +59,7 @@ class Log:
         self._polls.flush()
 
 
-class Folder:
+class RecordingFolder:
     """What a locked folder holds, and the steps that add to it."""
 
     def __init__(self, path: Path) -> None:
@@ -115,14 +115,14 @@ class Folder:
         write_table(self._file("labels"), (*LABELS_HEADER, *notes), labelled)
 
     @contextmanager
-    def appending(self, is_due: Callable[[str, str, str], bool]) -> Iterator[Log]:
+    def appending(self, is_due: Callable[[str, str, str], bool]) -> Iterator[PollLog]:
         """Open the log. Scores of the (instance, resource, predicate) that are due are stale, and are dropped first."""
         for name in ("responses", "polls"):
             # Rewritten before the mark is set, so that the mark never stands beside a typed last line.
             self._rewrite(name, is_due if name == "responses" else lambda *_: False)
         (self.path / UNFINISHED).touch()
         with open_text(self._unzipped("responses"), "a") as responses, open_text(self._unzipped("polls"), "a") as polls:
-            yield Log(responses, polls)
+            yield PollLog(responses, polls)
             os.fsync(responses.fileno())
             os.fsync(polls.fileno())
         (self.path / UNFINISHED).unlink()
@@ -178,7 +178,7 @@ class Folder:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[Folder]:
+def locked(path: Path) -> Iterator[RecordingFolder]:
     """Hold the folder against other recorders. One that was made here and left empty is removed."""
     if path.exists() and not path.is_dir():
         raise DataError(f"cannot record into {path}: it is a file, and a recording is a folder")
@@ -190,7 +190,7 @@ def locked(path: Path) -> Iterator[Folder]:
         raise DataError(f"another `record` is writing to {path}") from None
     try:
         with lock:
-            yield Folder(path)
+            yield RecordingFolder(path)
     finally:
         if is_new and {entry.name for entry in path.iterdir()} <= {LOCK, LEDGER}:
             shutil.rmtree(path)

@@ -12,13 +12,14 @@ from askworld.core.resource import Resource
 from askworld.data.files import PathLike
 from askworld.data.labels import Label, read_labels
 from askworld.data.tables import Table, TableSource
-from askworld.jobs.record.folder import Folder, locked
+from askworld.jobs.record.folder import RecordingFolder, locked
 from askworld.jobs.record.labels import drawn_negatives, fields_of, merged, training_counts
-from askworld.jobs.record.plan import Plan, updated_terms
-from askworld.jobs.record.polling import Polling, Tally
-from askworld.jobs.record.preview import Preview, Summary, amount, estimates
-from askworld.runtime import ResourceClient, SpendAccount, open_clients
-from askworld.runtime.background import Background
+from askworld.jobs.record.plan import RecordPlan, updated_terms
+from askworld.jobs.record.polling import PlanRunner, PollCounts
+from askworld.jobs.record.preview import Preview, RecordSummary, amount, estimates
+from askworld.runtime.account import SpendAccount, open_account
+from askworld.runtime.background import BackgroundLoop
+from askworld.runtime.client import ResourceClient, open_clients
 from askworld.world.opening import declared_resources
 
 SUSPICIOUS_SILENCE = 50  # polls
@@ -40,16 +41,30 @@ def record(
     same_scores: Collection[str] = (),
     discard: Collection[str] = (),
     confirm: Callable[[Preview], bool] = lambda _: True,
-) -> Summary:
+) -> RecordSummary:
     """Add the labels to the recording at `output`, and make the polls that it lacks.
 
-    The resources are those of `config` (by default askworld.toml), or `resources`. `confirm` is shown the cost first,
-    and if it returns False nothing is spent or written. `total_spend` caps all runs on this recording together.
-    `concurrency` is for each resource, and `timeout` for each call. `precision` only adds to the preview.
-    Of resources that were edited, those in `same_scores` keep their old polls, and those in `discard` lose them.
+    Args:
+        labels: A table's path or a DataFrame, with the columns `instance`, `predicate` and `label`.
+        output: The recording's folder, to make or grow.
+        config: The file that declares the resources; by default askworld.toml.
+        resources: The resources themselves, in place of a config.
+        draw_negatives: Give each predicate as many no as yes.
+        total_spend: A hard cap on all runs on this recording together.
+        precision: Say in the preview whether there are enough labels to certify this.
+        concurrency: The most calls in flight to one resource.
+        timeout: For each call.
+        same_scores: Resources that were edited, but whose scores mean the same.
+        discard: Resources whose polls to delete, and to make anew if they are still declared.
+        confirm: Is shown the cost first. If it returns False, nothing is spent or written.
+
+    Raises:
+        DataError: The labels cannot be read or learned from, or conflict with the recording.
+        ConfigError: A resource is declared wrongly, or was edited since it was recorded.
+        PollError: A resource kept failing. What was answered is kept.
     """
     limits = _limits(timeout, concurrency, precision)
-    spending_cap("total_spend", total_spend)
+    cap = spending_cap("total_spend", total_spend)
     sources, given = declared_resources(config, resources), read_labels(labels)
     _check_names(sources, same_scores)
     with locked(Path(output)) as folder:
@@ -60,15 +75,16 @@ def record(
             notes.append(f"{len(drawn):,} negatives are drawn from other predicates; a few may in truth be positive.")
         notes.append(what_labels_certify(*training_counts(wanted), limits.precision))
         fields = fields_of(given, folder.fields(), folder.polled())
-        plan = Plan(wanted, sources, folder.recording)
-        with SpendAccount(total_spend, folder.ledger) as purse, Background(open_clients(sources, purse)) as gates:
+        plan = RecordPlan(wanted, sources, folder.recording)
+        with open_account(cap, folder.ledger) as account, BackgroundLoop(open_clients(sources, account)) as clients:
             terms = updated_terms(folder.resources, sources, folder.recording, same_scores)
-            preview = Preview(estimates(plan, concurrency), [*_plan_notes(plan, purse), *notes])
+            preview = Preview(estimates(plan, concurrency), [*_plan_notes(plan, account), *notes])
             if not confirm(preview):
-                return Summary(preview, preview.total.calls)
+                return RecordSummary(preview, preview.total.calls)
             folder.describe(wanted, terms, fields)
-            tallies = gates.wait(lambda: _poll(folder, plan, fields, limits, gates.value, purse))
-    summary = Summary(preview, int(plan.due.sum()), tallies)
+            spent_before = account.spent
+            tallies = clients.wait(lambda: _poll(folder, plan, fields, limits, clients.value, account))
+    summary = RecordSummary(preview, int(plan.due.sum()), round(account.spent - spent_before, 9), tallies)
     _report_failures(summary, usable=bool(summary.answered or plan.answered_before))
     return summary
 
@@ -87,7 +103,7 @@ def _check_names(sources: Sequence[Resource], same_scores: Collection[str]) -> N
         raise ConfigError(unknown("resource", strays[0], names))
 
 
-def _discard(folder: Folder, names: Collection[str], sources: Sequence[Resource]) -> list[str]:
+def _discard(folder: RecordingFolder, names: Collection[str], sources: Sequence[Resource]) -> list[str]:
     for name in set(names):
         folder.discard(name)
     notes = [f"Everything recorded from {listed(names)} is deleted."] if names else []
@@ -96,41 +112,41 @@ def _discard(folder: Folder, names: Collection[str], sources: Sequence[Resource]
     return notes
 
 
-def _all_labels(folder: Folder, given: list[Label], splits_given: bool, notes: list[str]) -> list[Label]:
+def _all_labels(folder: RecordingFolder, given: list[Label], splits_given: bool, notes: list[str]) -> list[Label]:
     labels = merged(folder.labels, given, splits_given=splits_given)
     if corrected := sum(old != new for old, new in zip(folder.labels, labels, strict=False)):
         notes.append(f"{corrected:,} of the recording's labels change to what the new table says.")
     return labels
 
 
-def _plan_notes(plan: Plan, purse: SpendAccount) -> list[str]:
+def _plan_notes(plan: RecordPlan, account: SpendAccount) -> list[str]:
     notes = []
     if plan.answered_before:
         notes.append(f"{plan.answered_before:,} polls are already recorded, and are not paid for again.")
     if retried := int(plan.failed_before.sum()):
         notes.append(f"{retried:,} polls that failed before are tried again.")
-    if (paid := len(plan.affordable(purse.left))) < (due := len(plan.affordable(math.inf))):
-        notes.append(f"{amount(purse.left)} is left of the total spend: enough for {paid:,} of {due:,} instances.")
+    if (paid := len(plan.affordable(account.left))) < (due := len(plan.affordable(math.inf))):
+        notes.append(f"{amount(account.left)} is left of the total spend: enough for {paid:,} of {due:,} instances.")
     if plan.unserved:
         notes.append(f"No resource is asked about {listed(plan.unserved)}; check the resources' `predicates`.")
     return notes
 
 
 async def _poll(
-    folder: Folder,
-    plan: Plan,
+    folder: RecordingFolder,
+    plan: RecordPlan,
     fields: Mapping[str, Mapping[str, str]],
     limits: Budget,
-    gates: Mapping[str, ResourceClient],
-    purse: SpendAccount,
-) -> dict[str, Tally]:
+    clients: Mapping[str, ResourceClient],
+    account: SpendAccount,
+) -> dict[str, PollCounts]:
     if not plan.due.any():
         return {}
     with folder.appending(plan.is_due) as appended:
-        return await Polling(plan, fields, appended, int(limits.concurrency), limits.deadline).run(gates, purse)
+        return await PlanRunner(plan, fields, appended, int(limits.concurrency), limits.deadline).run(clients, account)
 
 
-def _report_failures(summary: Summary, *, usable: bool) -> None:
+def _report_failures(summary: RecordSummary, *, usable: bool) -> None:
     """Warn of failed polls, and raise if they kept the run from finishing or left nothing to train on."""
     fatal = []
     for name, tally in summary.resources.items():

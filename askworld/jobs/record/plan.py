@@ -15,7 +15,7 @@ from askworld.data.labels import Label, predicate_key, two_spellings
 from askworld.data.recording_reader import check_size
 
 
-class Plan:
+class RecordPlan:
     """`due` is [instances, polls]: what is wanted, and has not been answered."""
 
     def __init__(self, labels: list[Label], resources: Sequence[Resource], recording: Recording | None) -> None:

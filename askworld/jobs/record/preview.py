@@ -7,11 +7,11 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from askworld.jobs.record.concurrency import CALLS_ALONE, most_at_once
-from askworld.jobs.record.plan import Plan
-from askworld.jobs.record.polling import Tally
+from askworld.jobs.record.plan import RecordPlan
+from askworld.jobs.record.polling import PollCounts
 
 
-class Estimate(NamedTuple):
+class CostEstimate(NamedTuple):
     """At the declared costs, and without retries."""
 
     calls: int
@@ -23,13 +23,13 @@ class Estimate(NamedTuple):
 class Preview:
     """The polls that are missing. `str` gives a table."""
 
-    resources: Mapping[str, Estimate]
+    resources: Mapping[str, CostEstimate]
     notes: list[str]
 
     @property
-    def total(self) -> Estimate:
+    def total(self) -> CostEstimate:
         calls, prices, seconds = zip(*self.resources.values(), strict=True)
-        return Estimate(sum(calls), sum(prices), max(seconds))  # resources are polled side by side
+        return CostEstimate(sum(calls), sum(prices), max(seconds))  # resources are polled side by side
 
     def __str__(self) -> str:
         rows = [*self.resources.items(), ("total", self.total)]
@@ -42,12 +42,13 @@ class Preview:
 
 
 @dataclass(frozen=True)
-class Summary:
-    """What one run did. `missing` counts the polls that it did not try."""
+class RecordSummary:
+    """What one run of `record` did: the polls `answered`, `failed` and still `missing`, and what it `spent`."""
 
     preview: Preview
     missing: int
-    resources: Mapping[str, Tally] = field(default_factory=dict)
+    spent: float = 0.0
+    resources: Mapping[str, PollCounts] = field(default_factory=dict)
 
     @property
     def answered(self) -> int:
@@ -57,17 +58,13 @@ class Summary:
     def failed(self) -> int:
         return sum(tally.failures.total() for tally in self.resources.values())
 
-    @property
-    def spent(self) -> float:
-        return sum(tally.spent for tally in self.resources.values())
-
     def __str__(self) -> str:
         left = f"; {self.missing:,} are still missing" if self.missing else ""
         failed = f", of which {self.failed:,} failed," if self.failed else ""
         return f"Made {self.answered + self.failed:,} polls{failed} for a price of {amount(self.spent)}{left}."
 
 
-def estimates(plan: Plan, concurrency: int) -> dict[str, Estimate]:
+def estimates(plan: RecordPlan, concurrency: int) -> dict[str, CostEstimate]:
     counts, found = plan.due.sum(axis=0), {}
     for name, resource in plan.resources.items():
         columns = plan.columns_of(name)
@@ -76,7 +73,7 @@ def estimates(plan: Plan, concurrency: int) -> dict[str, Estimate]:
         working = rounds * (counts[columns] @ plan.seconds[columns]) / max(1, calls)
         waits = max(0, math.ceil(calls / resource.rate_limit) - 1) if resource.rate_limit else 0
         seconds = max(working, waits and waits * resource.rate_period)
-        found[name] = Estimate(calls, float(counts[columns] @ plan.price[columns]), float(seconds))
+        found[name] = CostEstimate(calls, float(counts[columns] @ plan.price[columns]), float(seconds))
     return found
 
 

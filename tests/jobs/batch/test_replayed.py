@@ -1,6 +1,7 @@
 import csv
 from pathlib import Path
 
+import msgspec
 import pandas as pd
 import pytest
 
@@ -8,7 +9,7 @@ import askworld
 from askworld.core.episode import Limits
 from askworld.core.replay import replay
 from askworld.data.tables import Table
-from askworld.jobs.batch.queries import Queries
+from askworld.jobs.batch.queries import QueryTable
 from tests.worlds import noisy_world
 
 REPLAY = "batch", "model.askworld", "queries.csv", "--replay", "recording", "-o"
@@ -17,7 +18,11 @@ REPLAY = "batch", "model.askworld", "queries.csv", "--replay", "recording", "-o"
 def test_the_answers_are_those_of_a_replay_in_order(cli, answers):
     run = cli(*REPLAY, "answers.jsonl", "--max-spend", 3)
     policy, recording = askworld.Model.load("model.askworld").policy, askworld.read_recording("recording")
-    assert answers() == [answer.to_dict() for answer in replay(policy, recording, Limits(max_spend=3)).answers()]
+    results = replay(policy, recording, Limits(max_spend=3)).results()
+    assert [(line["instance"], line["probability"], line["reason"], line["polls"]) for line in answers()] == [
+        (result.instance, round(result.belief, 6), result.reason, msgspec.to_builtins(result.polls))
+        for result in results
+    ]
     yes = sum(answer["verdict"] == "yes" for answer in answers())
     assert run.status == 0
     assert f"1,200 rows: {yes} yes, {1200 - yes} no, 0 unknown; spent 3,600 (3 a query)" in run.out
@@ -91,11 +96,11 @@ def test_other_columns_pass_through_exactly_and_displace_nothing(cli, answers):
 
 
 def test_a_table_that_shrinks_in_mid_run_stops_the_batch(cli, project, monkeypatch):
-    def survey_then_shrink(queries, survey=Queries._survey):
+    def survey_then_shrink(queries, survey=QueryTable._survey):
         survey(queries)
         Path("queries.csv").write_text("instance,predicate\ni1,good\n")
 
-    monkeypatch.setattr(Queries, "_survey", survey_then_shrink)
+    monkeypatch.setattr(QueryTable, "_survey", survey_then_shrink)
     assert "was changed while the batch ran" in cli(*REPLAY, "answers.jsonl").err
 
 

@@ -3,12 +3,12 @@ import random
 import numpy as np
 import pytest
 
-from askworld.jobs.record.concurrency import Width
+from askworld.jobs.record.concurrency import AdaptiveConcurrency
 
 
 def widths(capacity, spread, seed):
     """The width of each of 2,000 calls to a simulated server, whose latency grows once it is over capacity."""
-    rng, width, seen = random.Random(seed), Width(16), []
+    rng, width, seen = random.Random(seed), AdaptiveConcurrency(16), []
     for _ in range(2000):
         seen.append(width.calls)
         width.observe(0.1 * rng.lognormvariate(0, spread) * max(1, width.calls / capacity), width.calls)

@@ -1,7 +1,7 @@
-"""Answers as JSON lines or CSV, each followed by its row's other cells."""
+"""A batch's output: answers as JSON lines or CSV, each followed by its row's other cells."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import starmap
 from operator import attrgetter
@@ -15,6 +15,7 @@ from askworld.core.errors import DataError
 from askworld.data.cells import column_key
 from askworld.data.tables import write_rows
 from askworld.jobs.batch.queries import Row
+from askworld.jobs.summary import Summary
 
 KEYS = Answer.__struct_fields__
 PLAIN_KEYS = [key for key in KEYS if key not in ("unavailable", "polls")]
@@ -62,6 +63,30 @@ class Csv:
 
 
 Format = JsonLines | Csv
+
+
+class AnswerWriter:
+    """Writes each answer beside its row, with the bad rows in their places, and counts them all in `summary`."""
+
+    def __init__(self, rows: Iterator[Row], format: Format, write: Callable[[bytes], object], summary: Summary) -> None:
+        self._rows, self._format, self._write, self.summary = rows, format, write, summary
+
+    def add(self, answers: Sequence[Answer]) -> None:
+        rows, lines = [], []
+        for answer in answers:
+            while (row := next(self._rows)).fault:
+                rows.append(row)
+                lines.append(row.refusal())
+            rows.append(row)
+            lines.append(answer)
+        self._write(self._format.encode(rows, lines))
+        self.summary.count(answers, bad=len(rows) - len(answers))
+
+    def finish(self) -> None:
+        """Write the bad rows that follow the last answer."""
+        for row in self._rows:
+            self._write(self._format.encode([row], [row.refusal()]))
+            self.summary.count([], bad=1)
 
 
 def format_of(output: Path) -> type[Format]:

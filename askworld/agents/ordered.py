@@ -1,26 +1,25 @@
 """A policy that works down a list of polls, passing over any that the budget rules out."""
 
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
-from askworld.core.arrays import Bools, Ints, State
-from askworld.core.catalog import Catalog
+from askworld.agents.base import DataclassPolicy
+from askworld.core.arrays import Bools, Ints
 from askworld.core.episode import LAUNCH, Episode
-from askworld.core.policy import Decision, Integrator, Policy
-from askworld.integrators import load_integrator
+from askworld.core.policy import Decision, Integrator
 
 END = -1  # pads an order that leaves some polls out
 
 
-class OrderedPolicy(Policy):
+@dataclass(eq=False)
+class OrderedPolicy(DataclassPolicy):
     """No response changes the list, so it launches together all that the caps allow."""
 
-    at_once = np.inf
+    at_once = np.inf  # the most polls in flight
 
-    def __init__(self, integrator: Integrator, orders: Ints) -> None:
-        """`orders` is [2, predicates, places]: the list to follow when money is the tighter cap, and when time is."""
-        self.integrator, self.orders = integrator, orders
+    integrator: Integrator
+    orders: Ints  # [2, predicates, places]: the list to follow when money is the tighter cap, and when time is
 
     def order(self, episode: Episode, legal: Bools, axis: Ints) -> Ints:
         """[queries, places]: the polls of each query, best first."""
@@ -37,13 +36,6 @@ class OrderedPolicy(Policy):
             launch.put(cells[fits], True)
         # Asking again lets a cheaper poll further down take the place of one that did not fit.
         return Decision(self.integrator.belief(episode), launch, np.full(len(episode), LAUNCH))
-
-    def state(self) -> State:
-        return {"integrator": self.integrator.state(), "orders": self.orders}
-
-    @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Self:
-        return cls(load_integrator(state["integrator"], catalog), state["orders"])
 
 
 def _tighter_axis(episode: Episode, legal: Bools) -> Ints:

@@ -6,21 +6,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from askworld.agents.reinforcement import Learner, discount
+from askworld.agents.base import DataclassPolicy
+from askworld.agents.reinforcement import ReinforcementAgent, discount
 from askworld.core.acting import ActingPolicy
-from askworld.core.arrays import Bools, Floats, Ints, State, row_dots
+from askworld.core.arrays import Bools, Floats, Ints, row_dots
 from askworld.core.catalog import Catalog
 from askworld.core.episode import ANSWER, LAUNCH
 from askworld.core.observation import Observations, Observer
-from askworld.core.policy import Integrator, Policy
-from askworld.integrators import load_integrator
 from askworld.progress import progress
 
 if TYPE_CHECKING:
     from askworld.envs.task import Task
 
 
-class Features:
+class QFeatures:
     """Q(s, a) = state · θ[predicate] + context · θ[predicate, a] + responses · θ[a].
 
     The paper's `state` is the polls made and the budget left. Its `context` is a constant and it has no `responses`,
@@ -60,74 +59,78 @@ class Features:
         }
 
 
-class LinearPolicy(ActingPolicy):
+@dataclass(eq=False)
+class LinearPolicy(ActingPolicy, DataclassPolicy):
     """As in the paper, it polls for as long as the budget lasts."""
 
-    def __init__(self, observer: Observer, integrator: Integrator, weights: dict[str, Floats]) -> None:
-        super().__init__(observer, integrator)
-        self.weights = weights
+    weights: dict[str, Floats]
 
     def act(self, observations: Observations, masks: Bools) -> Ints:
-        return _best(Features(self.observer, observations).advantages(self.weights), masks[:, LAUNCH:])
-
-    def state(self) -> State:
-        return super().state() | {"weights": self.weights}
+        return _best_action(QFeatures(self.observer, observations).advantages(self.weights), masks[:, LAUNCH:])
 
 
 @dataclass(frozen=True)
-class Pql(Learner):
+class Pql(ReinforcementAgent):
+    """The paper's Q-learning, linear in the polls made, the action and the budget. It never looks at a response.
+
+    Args:
+        steps: Steps of the environment to train for, at least 1. By default they grow with the predicates and polls.
+        learning_rate: α at the start. It falls linearly to zero.
+        exploration: The share of random polls in training.
+    """
+
     name = "pql"
+    policy_class = LinearPolicy
     responses = refits = False
     base_steps, most_steps = 60_000, 2_000_000
 
-    learning_rate: float = 0.003  # falls to zero
-    exploration: float = 0.4  # the share of random polls
+    learning_rate: float = 0.003
+    exploration: float = 0.4
 
     def learn(self, task: "Task", steps: int, envs: int, seed: int) -> ActingPolicy:
-        from askworld.envs.batch import Batch
+        from askworld.envs.batch import EpisodeBatch
 
         rng = np.random.default_rng(seed)
-        batch, rows = Batch(task, envs, rng), np.arange(envs)
-        now = Features(task.observer, batch.observations)
+        batch, rows = EpisodeBatch(task, envs, rng), np.arange(envs)
+        now = QFeatures(task.observer, batch.observations)
         weights = _zero_weights(now, task.queries.catalog)
         optimiser, rounds = _RmsProp(weights), -(-steps // envs)
         advantages = now.advantages(weights)
         for done in progress(range(rounds), f"training {self.name}"):
             exploring = rng.random((envs, 1)) < self.exploration
-            actions = _best(np.where(exploring, rng.random(advantages.shape, np.float32), advantages), batch.legal)
+            values = np.where(exploring, rng.random(advantages.shape, np.float32), advantages)
+            actions = _best_action(values, batch.legal)
             polls = np.maximum(actions - LAUNCH, 0)
             estimate = now.base(weights) + advantages[rows, polls]
 
             rewards, over = batch.step(actions)
             batch.restart(np.flatnonzero(over))
-            after = Features(task.observer, batch.observations)
+            after = QFeatures(task.observer, batch.observations)
             advantages = after.advantages(weights)
             future = after.base(weights) + np.where(batch.legal, advantages, -np.inf).max(axis=1)
+            # Q-learning: error = r + γ · max Q(s′, ·) − Q(s, a), and θ += α · error · ∇Q(s, a)
             error = (rewards + discount(task) * np.where(over, 0, future) - estimate) * (actions != ANSWER)
             rate = self.learning_rate * (1 - done / rounds)
             optimiser.step(now.gradients(weights, polls, error.astype(np.float32)), rate)
             now = after
         return LinearPolicy(task.observer, task.svm.integrator, weights)
 
-    @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Policy:
-        observer = Observer.load(state["observer"], catalog)
-        return LinearPolicy(observer, load_integrator(state["integrator"], catalog), state["weights"])
-
 
 @dataclass(frozen=True)
 class RichPql(Pql):
+    """`Pql`, with its settings, where a poll's value also depends on the budget, the belief and the responses."""
+
     name = "pql-rich"
     responses = refits = True
 
     learning_rate: float = 0.006
 
 
-def _best(values: Floats, legal: Bools) -> Ints:
+def _best_action(values: Floats, legal: Bools) -> Ints:
     return np.where(legal.any(axis=1), LAUNCH + np.where(legal, values, -np.inf).argmax(axis=1), ANSWER)
 
 
-def _zero_weights(features: Features, catalog: Catalog) -> dict[str, Floats]:
+def _zero_weights(features: QFeatures, catalog: Catalog) -> dict[str, Floats]:
     predicates, polls = catalog.own.shape
     shapes = {
         "state": (predicates, features.state.shape[1]),

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from askworld.agents.base import BuiltinAgent
 from askworld.core.acting import ActingPolicy
-from askworld.core.agent import Agent, Trained
+from askworld.core.agent import Trained
 from askworld.core.errors import ModelError
 from askworld.core.metrics import macro_f1
 from askworld.core.observation import Observer
@@ -31,14 +32,16 @@ def discount(task: "Task") -> float:
 
 
 @dataclass(frozen=True)
-class Learner(Agent):
+class ReinforcementAgent(BuiltinAgent):
+    """An agent that learns in the environment, whose rewards come from an SVM."""
+
     responses: ClassVar[bool]  # whether it sees what the polls returned
     refits: ClassVar[bool] = True  # whether the SVM is fitted again to the polls that the policy makes
-    # The default steps are a multiple of this, which grows with the root of the number of (predicate, poll) pairs.
+    # By default, steps = min(base_steps · (3 + √(number of (predicate, poll) pairs)), most_steps).
     base_steps: ClassVar[int]
     most_steps: ClassVar[int]
 
-    steps: int | None = None  # of the environment
+    steps: int | None = None
 
     def __post_init__(self) -> None:
         if self.steps is not None and self.steps < 1:
@@ -56,22 +59,22 @@ class Learner(Agent):
         steps = self.steps or min(by_size, self.most_steps)
         # Wide batches are quick, but a short run still needs its share of updates.
         policy = self.learn(task, steps, min(max(steps // LEAST_ROUNDS, 8), MOST_ENVS), seed)
-        return self._served(policy, task.svm, seed)
+        return self._with_integrator(policy, task.svm, seed)
 
     def train(self, recording: Recording, seed: int) -> Trained:
         """Learn once, holding a fold out. Only the integrator is cheap enough to fit again on every label."""
         policy, held_out = super().train(recording, seed)
-        return Trained(self._served(policy, fit_svm(recording, seed), seed), held_out)
+        return Trained(self._with_integrator(policy, fit_svm(recording, seed), seed), held_out)
 
-    def _served(self, policy: Policy, svm: SvmFit, seed: int) -> Policy:
+    def _with_integrator(self, policy: Policy, svm: SvmFit, seed: int) -> Policy:
         served = copy(policy)
-        served.integrator = (_best_fit(policy, svm, seed) if self.refits else svm).integrator
+        served.integrator = (_refit_if_better(policy, svm, seed) if self.refits else svm).integrator
         return served
 
 
-def _best_fit(policy: Policy, svm: SvmFit, seed: int) -> SvmFit:
+def _refit_if_better(policy: Policy, svm: SvmFit, seed: int) -> SvmFit:
     """Refit on each label in full and as the policy sees it under several budgets; keep that if held-out F1 rises."""
-    from askworld.envs.dealer import draw_limits
+    from askworld.envs.task import draw_limits
 
     recording = svm.recording
     rows = np.tile(np.arange(len(recording)), 1 + REFIT_BUDGETS)

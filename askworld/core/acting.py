@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from askworld.core.policy import Decision, Integrator, Policy
 Choose = Callable[[Observations, Bools], Any]
 
 
+@dataclass(eq=False)
 class ActingPolicy(Policy):
     """Keeps no more polls in flight than it had in training, unless the deadline leaves no time to wait for them."""
 
-    def __init__(self, observer: Observer, integrator: Integrator) -> None:
-        self.observer, self.integrator = observer, integrator
+    observer: Observer
+    integrator: Integrator
 
     @abstractmethod
     def act(self, observations: Observations, masks: Bools) -> Ints:
@@ -27,21 +29,18 @@ class ActingPolicy(Policy):
 
     def decide(self, episode: Episode, legal: Bools) -> Decision:
         belief, actions = self.integrator.belief(episode), np.full(len(episode), WAIT)
-        crowded = episode.flying >= self.observer.concurrency
-        patient = _has_time_to_wait(episode, legal)
-        rows = np.flatnonzero(np.where(crowded, ~patient & legal.any(axis=1), True))
+        at_limit = episode.flying >= self.observer.concurrency
+        can_wait = _has_time_to_wait(episode, legal)
+        rows = np.flatnonzero(np.where(at_limit, ~can_wait & legal.any(axis=1), True))
         if len(rows):
             asked = episode if len(rows) == len(episode) else episode[rows]
-            masks = np.column_stack([np.ones(len(rows), dtype=bool), (asked.flying > 0) & ~crowded[rows], legal[rows]])
+            masks = np.column_stack([np.ones(len(rows), dtype=bool), (asked.flying > 0) & ~at_limit[rows], legal[rows]])
             actions[rows] = self.act(self.observer(asked, legal[rows], belief[rows]), masks)
-        # It takes a poll launched in haste to be made already, so it must not answer before that lands.
-        actions[crowded & (actions == ANSWER)] = WAIT
+        # Its observation shows a poll in flight as made, so it could answer before the response that it asked for.
+        actions[at_limit & (actions == ANSWER)] = WAIT
         decision = Decision.of_actions(actions, belief, legal.shape[1])
-        decision.then[(actions >= LAUNCH) & patient & (episode.flying + 1 >= self.observer.concurrency)] = WAIT
+        decision.then[(actions >= LAUNCH) & can_wait & (episode.flying + 1 >= self.observer.concurrency)] = WAIT
         return decision
-
-    def state(self) -> State:
-        return {"observer": self.observer.state(), "integrator": self.integrator.state()}
 
 
 class CallablePolicy(ActingPolicy):

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from askworld.core.episode import ANSWERED, FLYING, Episode
 Observations = NDArray[np.float32]
 BOUND = 20.0  # no entry is larger than this
 INTERVALS = 10
-FLOORS = np.arange(INTERVALS, dtype=np.float32)[:, None]
+INTERVAL_STARTS = np.arange(INTERVALS, dtype=np.float32)[:, None]
 
 
 class Observer:
@@ -54,7 +55,7 @@ class Observer:
         seen[:, at["polls"]] = 2 * (answered | flying).view(np.int8) + legal.view(np.int8) - 1
         budget = self._budget(episode).astype(np.float32)
         seen[:, at["budget"]] = budget.T
-        seen[:, at["intervals"]] = (INTERVALS * budget[2] - FLOORS).clip(0, 1).T
+        seen[:, at["intervals"]] = (INTERVALS * budget[2] - INTERVAL_STARTS).clip(0, 1).T
         if "flying" in at:
             seen[:, at["flying"]] = flying
         if self.responses and belief is not None:
@@ -66,6 +67,7 @@ class Observer:
         return seen
 
     def _budget(self, episode: Episode) -> Floats:
+        """[3, queries]: log(1 + polls · share) / log(1 + polls), for the shares of money, time and the lesser."""
         seconds = episode.poll_seconds_left if self.concurrency == 1 else episode.time_left
         levels = np.empty((3, len(episode)))
         for row, left, total in zip(levels, (episode.money_left, seconds), self._totals, strict=False):
@@ -78,5 +80,5 @@ class Observer:
         return {"responses": self.responses, "concurrency": None if self.concurrency == np.inf else self.concurrency}
 
     @classmethod
-    def load(cls, state: State, catalog: Catalog) -> "Observer":
+    def load(cls, state: State, catalog: Catalog) -> Self:
         return cls(catalog, state["responses"], state["concurrency"] or np.inf)

@@ -10,18 +10,26 @@ from askworld.core.arrays import Bools, Ints
 from askworld.core.errors import QueryError
 from askworld.core.observation import Observations
 from askworld.data.recording_files import RecordingSource
-from askworld.envs.batch import Batch
+from askworld.envs.batch import EpisodeBatch
 from askworld.envs.task import Task
 
 
 class PollingVecEnv(VecEnv):
-    """An episode that ends restarts in the same step. The `set_options` before a reset hold until the next one."""
+    """Many episodes of `askworld/Polling-v0`, stepped as one set of arrays, for Stable-Baselines3.
+
+    An episode that ends restarts in the same step. The `set_options` before a reset hold until the next one.
+
+    Args:
+        recording: A folder, a dict of tables or a `Recording`.
+        num_envs: The number of episodes side by side.
+        **settings: Those of `askworld.envs.polling.PollingEnv`, which also raises the same errors.
+    """
 
     def __init__(self, recording: RecordingSource | Task, num_envs: int = 64, **settings: Any) -> None:
         self.task = recording if isinstance(recording, Task) else Task.of(recording, **settings)
         self.render_mode = None
         self._rng = np.random.default_rng()
-        self._batch = Batch(self.task, num_envs, self._rng)
+        self._batch = EpisodeBatch(self.task, num_envs, self._rng)
         super().__init__(num_envs, *self.task.spaces())
 
     def reset(self) -> Observations:
@@ -29,7 +37,7 @@ class PollingVecEnv(VecEnv):
             self._rng = np.random.default_rng(self._seeds[0])
         if any(options != self._options[0] for options in self._options):
             raise QueryError("the episodes of a PollingVecEnv share their options; give `set_options` one dict")
-        self._batch = Batch(self.task, self.num_envs, self._rng, self._options[0])
+        self._batch = EpisodeBatch(self.task, self.num_envs, self._rng, self._options[0])
         self._reset_seeds()
         self._reset_options()
         return self._batch.observations

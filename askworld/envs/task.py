@@ -7,14 +7,13 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 from gymnasium import spaces
 
-from askworld.core.acting import CallablePolicy, Choose
 from askworld.core.agent import FOLDS
-from askworld.core.arrays import Floats, Ints, logit
-from askworld.core.episode import LAUNCH, Episode
+from askworld.core.arrays import Bools, Floats, Ints, logit
+from askworld.core.costs import Costs
+from askworld.core.episode import LAUNCH, Episode, Limits
 from askworld.core.errors import DataError, QueryError, unknown
 from askworld.core.observation import BOUND, Observer
-from askworld.core.policy import Policy
-from askworld.core.query import Budget
+from askworld.core.query import DEFAULT_DEADLINE, Budget
 from askworld.core.recording import Recording, training_labels
 from askworld.data.recording_files import RecordingSource, read_recording
 from askworld.integrators.svm_training import SvmFit, fit_svm
@@ -22,6 +21,8 @@ from askworld.integrators.svm_training import SvmFit, fit_svm
 Split = Literal["train", "validation", "test"]
 Observation = Literal["state", "responses"]
 Reward = Literal["margin", "log-loss"]
+OPTIONS = ("deadline", "max_spend", "concurrency", "query")  # of `reset`
+SLACK = 0.12  # the most by which a drawn budget exceeds what its polls need
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,15 +73,56 @@ class Task:
         """The labels that can certify an agent trained on this task."""
         return [] if self.validation is None or self.validation is self.queries else [self.validation]
 
-    def policy(self, choose: Choose) -> Policy:
-        """`choose(observation, action_mask) -> action` as a policy that sees what this task shows."""
-        return CallablePolicy(choose, self.observer, self.svm.integrator)
+    def draw(self, count: int, rng: np.random.Generator, options: Mapping[str, Any] | None) -> tuple[Ints, Limits]:
+        """Rows of the labels, and their limits: random wherever `options`, and then the task's own, leave them open."""
+        given = {**self.options, **(options or {})}
+        if strays := [name for name in given if name not in OPTIONS]:
+            raise QueryError(unknown("option", str(strays[0]), OPTIONS))
+        pool = _labels_of(self.queries, given.pop("query", None))
+        budget = Budget.of(**given)
+        concurrency = budget.concurrency if "concurrency" in given else self.observer.concurrency
+        labels = pool[rng.integers(len(pool), size=count)]
+        if "deadline" in given or "max_spend" in given:
+            return labels, Limits(budget.deadline, budget.max_spend, concurrency)
+        return labels, draw_limits(self.queries.costs, self.queries.labels.predicate[labels], concurrency, rng)
 
     def score(self, labels: Ints, episode: Episode) -> Floats:
-        """How well the responses so far point to the truth, to a machine that never saw it. Rewards are its changes."""
+        """2·P(truth) − 1, or log P(truth), from an SVM that never saw the label. A reward is a change in this."""
         if self.queries is self.svm.recording:
             odds = self.svm.held_out_log_odds(labels, episode.answered)
         else:
             odds = logit(self.svm.integrator.belief(episode))
         odds = np.where(self.queries.labels.truth[labels], odds, -odds)
         return np.asarray(np.tanh(odds / 2) if self.reward == "margin" else -np.logaddexp(0, -odds))
+
+
+def draw_limits(costs: Costs, predicate: Ints, concurrency: float, rng: np.random.Generator) -> Limits:
+    """For each query, a budget that just covers some random polls, as that is where the best choice changes."""
+    allowed, count = costs.allowed[predicate], len(predicate)
+    spend = _random_subset(allowed, rng) @ costs.price
+    seconds = _random_subset(allowed, rng) * costs.latency.T[rng.integers(costs.latency.shape[1], size=count)]
+    deadline = np.maximum(seconds.sum(axis=1) / concurrency, seconds.max(axis=1))
+    spend, deadline = [spend, deadline] * np.maximum(1, 1 + rng.uniform(-SLACK, SLACK, (2, count)))
+    # Half of the episodes have a cap on spend, a quarter a deadline, and a quarter both.
+    kind, ample = rng.random(count), max(DEFAULT_DEADLINE, 2 * costs.latency[:, -1].sum())
+    deadline = np.where((kind < 0.5) | (deadline == 0), ample, deadline)
+    return Limits(deadline, np.where(kind < 0.75, spend, np.inf), concurrency)
+
+
+def _random_subset(allowed: Bools, rng: np.random.Generator) -> Bools:
+    """From one to all of each row's polls. Few come more often: those episodes are short, and choices matter most."""
+    keys = rng.random(allowed.shape, dtype=np.float32) + ~allowed
+    more = ((allowed.sum(axis=1) + 1) ** rng.random(len(keys)) ** 1.5).astype(np.intp) - 1
+    return np.asarray(allowed & (keys <= np.take_along_axis(np.sort(keys), more[:, None], axis=1)))
+
+
+def _labels_of(queries: Recording, query: tuple[str, str] | None) -> Ints:
+    if query is None:
+        return np.arange(len(queries))
+    if isinstance(query, str) or len(query) < 2:
+        raise QueryError(f"query must be (predicate, instance), not {query!r}")
+    predicate, instance = queries.catalog.predicate_number(query[0]), queries.instance_number(query[1])
+    found = np.flatnonzero((queries.labels.predicate == predicate) & (queries.labels.instance == instance))
+    if not len(found):
+        raise QueryError(f"this split has no label for {query[0]}({query[1]!r})")
+    return found

@@ -1,4 +1,4 @@
-"""Integrators map the responses so far to P(yes). Precision control turns that into a verdict."""
+"""Integrators map the responses so far to the belief, P(yes)."""
 
 import pkgutil
 
@@ -10,14 +10,25 @@ from askworld.core.policy import Integrator
 KINDS = {
     "network": "askworld.integrators.network:NetworkIntegrator",
     "svm": "askworld.integrators.svm:SvmIntegrator",
-    "svm-ladder": "askworld.integrators.svm_ladder:SvmLadder",
+    "svm-ladder": "askworld.integrators.svm:SvmLadder",
     "trees": "askworld.integrators.trees:TreeIntegrator",
 }
 
 
 def load_integrator(state: State, catalog: Catalog) -> Integrator:
-    """Rebuild an integrator from its `state()`, whose "kind" names it."""
+    """Rebuild a built-in integrator, as an agent's `load` needs to.
+
+    Args:
+        state: What the integrator's `state()` returned. Its "kind" names the class.
+        catalog: The model's catalog, as given to `Agent.load`.
+
+    Returns:
+        The integrator, whose `belief(episode)` gives P(yes) for each query.
+
+    Raises:
+        ModelError: If the kind is unknown.
+    """
     if state["kind"] not in KINDS:
         raise ModelError(unknown("integrator", str(state["kind"]), KINDS))
-    integrator: Integrator = pkgutil.resolve_name(KINDS[state["kind"]]).load(state, catalog)
+    integrator: Integrator = pkgutil.resolve_name(KINDS[state["kind"]]).load(state)
     return integrator

@@ -1,20 +1,19 @@
 """Turning partial evidence into a network's inputs."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
-from askworld.core.arrays import Bools, Floats, Ints, State
+from askworld.core.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Inputs are ramps over readings, then the polls that answered.
+    """The inputs are ramps, clip((reading − start) · slope, low, high), and then a flag for each poll that answered.
 
     A reading is a score or, so that predicates share what they learn, a resource's score for the query's own
     predicate or its highest for any other. Each has a ramp for its presence, one over its whole range, one for
-    each step between its quantiles, and a steep one wherever the label turns sharply. All are centred, so an unseen
-    reading is simply zero.
+    each step between its quantiles, and a steep one wherever the label turns sharply. An unseen reading gives zeros.
     """
 
     peers: Ints  # [groups, members]: the features that give one resource's signal, padded with -1
@@ -42,9 +41,6 @@ class Encoding:
         own = self.own_poll.take(predicate, axis=0)
         own_answered = answered[np.arange(len(own))[:, None], own] & (own >= 0)
         return np.concatenate([ramps, own_answered, answered], axis=1, dtype=np.float32)
-
-    def state(self) -> State:
-        return {item.name: getattr(self, item.name) for item in fields(self)}
 
 
 def standardised(scores: Floats, offset: Floats, spread: Floats) -> Floats:

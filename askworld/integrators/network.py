@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from askworld.core.arrays import Floats, Ints, State, sigmoid
-from askworld.core.catalog import Catalog
 from askworld.core.episode import Episode
 from askworld.integrators.encoding import Encoding
 
 
 def log_odds(weights: Mapping[str, Any], inputs: Any, predicate: Any) -> Any:
-    """The network, written once: on NumPy arrays to serve, and on a stack of torch tensors to train."""
+    """The network, written once: on NumPy arrays to serve, and on stacked torch tensors to train.
+
+    z = inputs · W_input / (answered · crowding + room)
+    h = relu(z[1:] + embedding[predicate]), then h += relu(h · W_hidden + b)
+    log-odds = z[0] + prior[predicate] + h · (w_output + w_output[predicate])
+    """
     polls = weights["crowding"].shape[-2]
     # Resources that repeat each other should be averaged, not added, so each response dilutes the rest.
     dilution = 1 / (inputs[:, -polls:] @ weights["crowding"] + weights["room"])
@@ -39,8 +43,8 @@ class NetworkIntegrator:
         return sigmoid(self.log_odds(inputs, episode.predicate).astype(float))
 
     def state(self) -> State:
-        return {"kind": "network", "encoding": self.encoding.state(), "weights": self.weights}
+        return {"kind": "network", "encoding": vars(self.encoding), "weights": self.weights}
 
     @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Self:
+    def load(cls, state: State) -> Self:
         return cls(Encoding(**state["encoding"]), state["weights"])

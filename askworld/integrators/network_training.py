@@ -1,83 +1,168 @@
 """Training the network integrator. Held-out labels choose its penalty, when it stops, and how sharp its beliefs are."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+import torch
 from scipy.optimize import minimize_scalar
+from threadpoolctl import threadpool_limits
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from askworld.integrators.evidence import Evidence, Views
-from askworld.integrators.network import NetworkIntegrator
-from askworld.integrators.stack import NO_FOLD, Member, Stack
+from askworld.core.arrays import Bools, Floats, Ints, logit
+from askworld.integrators.network import NetworkIntegrator, log_odds
+from askworld.integrators.training_set import MaskedQueries, TrainingSet
 
-PENALTIES = (0.12, 0.7, 2.5)
+WIDTH = 48
+BATCH, SMALLEST_BATCH = 256, 64
+LEARNING_RATE = 5e-3
+WEIGHT_DECAY = 0.1
+AVERAGING = 0.01  # the served weights are a moving average, which does much of an ensemble's work
+PENALTIES = (0.12, 0.7, 2.5)  # of a group lasso, which pulls all the weights of an input to zero together
 AMPLE_INSTANCES = 3000  # with fewer, the penalties rise
-RANDOM_SHARE = 0.4  # of a batch, once there are views from a policy
-JUDGED_VIEWS = 16_000
+RANDOM_SHARE = 0.4  # of a batch has random masks, once there are a policy's own to learn from
+VALIDATION_QUERIES = 16_000
 ROUND_STEPS = 150
-PATIENCE = 3  # rounds
-WORTHWHILE = 0.0005  # in log-loss
+PATIENCE, LEAST_IMPROVEMENT = 3, 0.0005  # stop after this many rounds that lower the log-loss by less than this
+NO_FOLD = -1
 
 
-class Winner(NamedTuple):
-    """An integrator for each fold, blind to it, and one trained alike on all the labels."""
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Matrices this small gain nothing from threads, and one thread gives the same model on any machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
 
-    folds: list[NetworkIntegrator]
-    final: NetworkIntegrator
+
+def parameter(rng: np.random.Generator, scale: float, *shape: int) -> torch.Tensor:
+    return torch.tensor(rng.normal(0, scale, shape), dtype=torch.float32, requires_grad=True)
 
 
-class Contest:
-    """Trains a network for every fold and penalty, and keeps the penalty and moment that do best on held-out views."""
+class NetworkTrainer:
+    """Trains networks side by side, as stacked matrices: for each penalty, one without each fold and one with all."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence = evidence
-        scarcity = max(1.0, AMPLE_INSTANCES / len(np.unique(evidence.recording.labels.instance))) ** 0.5
-        folds = [*range(evidence.folds), NO_FOLD]
-        self._stack = Stack(evidence, [Member(fold, scarcity * penalty) for penalty in PENALTIES for fold in folds])
+    def __init__(self, data: TrainingSet) -> None:
+        self._data = data
+        scarcity = max(1.0, AMPLE_INSTANCES / len(np.unique(data.recording.labels.instance))) ** 0.5
+        held_out = np.tile([*range(data.folds), NO_FOLD], len(PENALTIES))  # the fold that each network never sees
+        penalties = scarcity * np.repeat(PENALTIES, data.folds + 1)
+        rng, count, predicates = data.rng, len(held_out), len(data.prior)
+        typical = data.random_masks(rng.integers(len(data.truth), size=BATCH))
+        inputs, polls = data.inputs(typical).shape[1], typical.seen.shape[1]
+        self._usually_seen = torch.from_numpy(typical.seen.mean(axis=0, dtype=np.float32))[None]
+        self._crowding = parameter(rng, 0, count, polls, 1)
+        self._pooling = _pooling(data.resource, inputs)
+        self._pooled = parameter(rng, 0, count, self._pooling.shape[1], 1 + WIDTH)
+        cuts = data.usable_cuts[held_out]
+        self._usable = torch.ones(count, inputs, 1)
+        self._usable[:, : cuts.shape[1], 0] = torch.from_numpy(cuts)
+        self._weights = {
+            "input": parameter(rng, 0.5 / inputs**0.5, count, inputs, 1 + WIDTH),
+            "predicate": parameter(rng, 0.1, count, predicates, WIDTH),
+            "hidden": parameter(rng, WIDTH**-0.5, count, WIDTH, WIDTH),
+            "hidden_bias": parameter(rng, 0, count, 1, WIDTH),
+            "output": parameter(rng, 0.1, count, 1, WIDTH),
+            "predicate_output": parameter(rng, 0, count, predicates, WIDTH),
+            "prior": torch.tensor(np.tile(logit(data.prior), (count, 1)), dtype=torch.float32, requires_grad=True),
+        }
+        self._average = {name: weight.detach().clone() for name, weight in self._current().items()}
+        groups: list[dict[str, Any]] = [
+            {"params": [*self._weights.values(), self._pooled]},
+            {"params": [self._crowding], "lr": 6 * LEARNING_RATE, "weight_decay": 0.01},
+        ]
+        self._optimiser = torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+        self._learns_from = torch.tensor(data.fold != held_out[:, None]).float()
+        self._shrinkage = LEARNING_RATE * torch.tensor(penalties, dtype=torch.float32)[:, None, None]
+        self._batch = int(np.clip(len(data.truth) // 4, SMALLEST_BATCH, BATCH))
+        self._steps = 0
 
-    def run(self, rounds: int, extra: Views | None = None) -> Winner:
-        """Train on, under random masks mixed with any `extra` views, until nothing improves or the rounds are up."""
-        draw = partial(self._draw, extra)
-        judge = _Judge(self._evidence, draw(min(JUDGED_VIEWS, 8 * len(self._evidence.truth))))
-        team = self._evidence.folds + 1
-        history: list[tuple[float, float, list[NetworkIntegrator]]] = []
+    def train(self, rounds: int, visited: MaskedQueries | None = None) -> list[NetworkIntegrator]:
+        """Train on, and return the networks of the best penalty and round: one for each fold, then the one to serve."""
+        data, per_penalty = self._data, self._data.folds + 1
+        validation = self._draw(min(VALIDATION_QUERIES, 8 * len(data.truth)), visited)
+        parts = [validation.take(np.flatnonzero(data.fold[validation.rows] == fold)) for fold in range(data.folds)]
+        inputs = [(data.inputs(part), data.predicate[part.rows]) for part in parts]
+        truth = data.truth[MaskedQueries.join(*parts).rows]
+        history = []
         for _ in range(rounds):
-            self._stack.train(ROUND_STEPS, draw)
-            members = self._stack.integrators()
-            teams = [members[first : first + team] for first in range(0, len(members), team)]
-            history.append(min(((*judge(each[:-1]), each) for each in teams), key=itemgetter(0)))
+            for _ in range(ROUND_STEPS):
+                self._step(self._draw(self._batch, visited))
+            networks = self._networks()
+            groups = [networks[first : first + per_penalty] for first in range(0, len(networks), per_penalty)]
+            scored = [(*_held_out_loss(group[:-1], inputs, truth), group) for group in groups]
+            history.append(min(scored, key=itemgetter(0)))
             losses = [loss for loss, *_ in history]
-            if len(losses) > PATIENCE and min(losses) > min(losses[:-PATIENCE]) - WORTHWHILE:
+            if len(losses) > PATIENCE and min(losses) > min(losses[:-PATIENCE]) - LEAST_IMPROVEMENT:
                 break
-        _, sharpness, winners = min(history, key=itemgetter(0))
-        *folds, final = (_sharpened(integrator, sharpness) for integrator in winners)
-        return Winner(folds, final)
+        _, sharpness, best = min(history, key=itemgetter(0))
+        return [_sharpened(network, sharpness) for network in best]
 
-    def _draw(self, extra: Views | None, count: int) -> Views:
-        evidence = self._evidence
-        random = count if extra is None else int(count * RANDOM_SHARE)
-        views = evidence.random_views(evidence.rng.integers(len(evidence.truth), size=random))
-        if extra is None:
-            return views
-        return Views.join(views, extra.take(evidence.rng.integers(len(extra.rows), size=count - random)))
+    def _draw(self, count: int, visited: MaskedQueries | None) -> MaskedQueries:
+        """Queries under random masks, mixed with any states that a policy `visited`."""
+        data = self._data
+        random = count if visited is None else int(count * RANDOM_SHARE)
+        queries = data.random_masks(data.rng.integers(len(data.truth), size=random))
+        if visited is None:
+            return queries
+        return MaskedQueries.join(queries, visited.take(data.rng.integers(len(visited.rows), size=count - random)))
+
+    def _step(self, queries: MaskedQueries) -> None:
+        data = self._data
+        odds = log_odds(self._current(), torch.from_numpy(data.inputs(queries)), data.predicate[queries.rows])
+        truth = torch.from_numpy(data.truth[queries.rows]).float().expand_as(odds)
+        self._optimiser.zero_grad()
+        binary_cross_entropy_with_logits(odds, truth, self._learns_from[:, queries.rows]).backward()  # type: ignore[no-untyped-call]
+        self._optimiser.step()
+        self._steps += 1
+        self._shrink_and_average()
+
+    def _networks(self) -> list[NetworkIntegrator]:
+        stacks, encoding = self._average.items(), self._data.encoding
+        return [
+            NetworkIntegrator(encoding, {name: stack[number].numpy().copy() for name, stack in stacks})
+            for number in range(len(self._usable))
+        ]
+
+    def _current(self) -> dict[str, torch.Tensor]:
+        # The dilution is scaled to average 1. Otherwise a network could escape its penalty by changing it.
+        crowding = self._crowding.exp() / self._usually_seen.sum()
+        usual = 1 + self._usually_seen @ crowding
+        first = self._weights["input"] * self._usable + self._pooling @ self._pooled
+        return self._weights | {"input": first, "crowding": crowding / usual, "room": 1 / usual}
+
+    @torch.no_grad()
+    def _shrink_and_average(self) -> None:
+        first = self._weights["input"]
+        size = first.norm(dim=2, keepdim=True).clamp(min=1e-9)
+        first *= (1 - self._shrinkage / size - self._shrinkage / 2).clamp(min=0)
+        for name, weight in self._current().items():
+            self._average[name].lerp_(weight, max(AVERAGING, 5 / (self._steps + 4)))
 
 
-class _Judge:
-    """Scores each fold's integrator on the same views of the labels that it never saw."""
+def _pooling(resource: Ints, inputs: int) -> torch.Tensor:
+    """[inputs, resources]: lets the polls of a resource share a weight for having answered at all."""
+    member = resource[:, None] == np.arange(resource.max() + 1)
+    pooling = member * (member.sum(axis=0) > 1) / np.sqrt(member.sum(axis=0))
+    return torch.from_numpy(np.pad(pooling, ((inputs - len(resource), 0), (0, 0)))).float()
 
-    def __init__(self, evidence: Evidence, views: Views) -> None:
-        parts = [views.take(np.flatnonzero(evidence.fold[views.rows] == fold)) for fold in range(evidence.folds)]
-        self._questions = [(evidence.inputs(part), evidence.predicate[part.rows]) for part in parts]
-        self._sign = np.where(evidence.truth[Views.join(*parts).rows], 1.0, -1.0)
 
-    def __call__(self, folds: Sequence[NetworkIntegrator]) -> tuple[float, float]:
-        """The log-loss at the best factor on the log-odds, and that factor."""
-        odds = [integrator.log_odds(*question) for integrator, question in zip(folds, self._questions, strict=True)]
-        margin = self._sign * np.concatenate(odds)
-        best = minimize_scalar(lambda factor: np.logaddexp(0, -factor * margin).mean(), bounds=(0.3, 2))
-        return float(best.fun), float(best.x)
+def _held_out_loss(
+    networks: Sequence[NetworkIntegrator], inputs: Sequence[tuple[Floats, Ints]], truth: Bools
+) -> tuple[float, float]:
+    """Each network's log-loss on its own fold, at the best factor on the log-odds, and that factor."""
+    odds = np.concatenate([network.log_odds(*fold) for network, fold in zip(networks, inputs, strict=True)])
+    margin = np.where(truth, 1.0, -1.0) * odds
+    best = minimize_scalar(lambda factor: np.logaddexp(0, -factor * margin).mean(), bounds=(0.3, 2))
+    return float(best.fun), float(best.x)
 
 
 def _sharpened(integrator: NetworkIntegrator, factor: float) -> NetworkIntegrator:

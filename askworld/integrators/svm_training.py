@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,14 +13,14 @@ from askworld.core.arrays import Bools, Floats, Ints, logit, row_dots
 from askworld.core.recording import Recording
 from askworld.integrators.svm import SvmIntegrator, score_levels
 
-SPREADS = 4  # this many standard deviations of a score weigh as much as having an opinion at all
-FENCE = 10  # how far a score may lie from the usual ones, in widths of their range
+OPINION_WEIGHT = 4  # this many standard deviations of a score weigh as much as having an opinion at all
+OUTLIER_DISTANCE = 10  # how far a score may lie from the usual ones, in widths of their range
 SCALING_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class SvmFit:
-    """An integrator, and what policies learn from: it keeps classifier and policy examples apart by cross-fitting."""
+    """What `fit_svm` returns: the `integrator` to serve, and held-out evidence for a policy to learn from."""
 
     recording: Recording
     integrator: SvmIntegrator
@@ -40,7 +40,8 @@ class SvmFit:
         gains = np.zeros(self.integrator.expected.shape)
         for predicate in np.unique(labels.predicate):
             rows = labels.predicate == predicate
-            gains[predicate] = 2 * (_balance(labels.truth[rows]) * (2 * labels.truth[rows] - 1)) @ self.evidence[rows]
+            truth = labels.truth[rows]
+            gains[predicate] = 2 * (_class_weights(truth) * (2 * truth - 1)) @ self.evidence[rows]
         return gains
 
 
@@ -51,10 +52,19 @@ def shared_svm(recording: Recording, seed: int) -> SvmFit:
 
 
 def fit_svm(recording: Recording, seed: int, usable: Bools | None = None) -> SvmFit:
-    """Learn from every label. `usable`, [labels, polls], hides the other responses."""
+    """Fit a linear SVM for each predicate, calibrated to give P(yes) from any subset of the polls.
+
+    Args:
+        recording: The labels and responses to learn from. Every label is used.
+        seed: Fixes the folds and the calibration's sample.
+        usable: [labels, polls], the responses that it may see. By default, all.
+
+    Returns:
+        The fit. Its `integrator` gives beliefs, and its `margin_gains()` what each poll is worth.
+    """
     labels = recording.labels
     heard = recording.answered() if usable is None else recording.answered() & usable
-    design = _Design.of(recording, heard)
+    design = _DesignMatrix.of(recording, heard)
     fold = recording.folds(min(FOLDS, len(np.unique(labels.instance))), seed)
     whole = design.fit(np.ones(len(fold), dtype=bool))
     parts = [design.fit(fold != number) for number in range(fold.max() + 1)]
@@ -71,7 +81,7 @@ def fit_svm(recording: Recording, seed: int, usable: Bools | None = None) -> Svm
     return SvmFit(recording, whole, fold, parts, evidence)
 
 
-class _Design(NamedTuple):
+class _DesignMatrix(NamedTuple):
     """The labels as the SVM sees them. A feature has two columns: its scaled score, and whether it had one."""
 
     recording: Recording
@@ -84,11 +94,11 @@ class _Design(NamedTuple):
     scale: Floats
 
     @classmethod
-    def of(cls, recording: Recording, heard: Bools) -> "_Design":
+    def of(cls, recording: Recording, heard: Bools) -> Self:
         known = heard[:, recording.catalog.feature_poll]
         scores = np.where(known, recording.scores[recording.labels.instance], np.nan)
         given = ~np.isnan(scores)
-        readings = [_reading(column[some]) for column, some in zip(scores.T, given.T, strict=True)]
+        readings = [_range_and_scale(column[some]) for column, some in zip(scores.T, given.T, strict=True)]
         low, high, skewed, scale = np.array(readings).reshape(-1, 4).T.copy()
         columns = np.hstack([score_levels(scores, low, high, skewed > 0) * scale, given])
         return cls(recording, scores, np.tile(known, 2), columns, low, high, skewed > 0, scale)
@@ -101,11 +111,11 @@ class _Design(NamedTuple):
         for predicate in np.unique(labels.predicate[chosen]):
             rows = chosen & (labels.predicate == predicate)
             truth, known = labels.truth[rows], self.known[rows]
-            balance = _balance(truth)
+            balance = _class_weights(truth)
             means[predicate] = balance @ self.columns[rows] / np.maximum(balance @ known, 1e-12)
             centred = (self.columns[rows] - means[predicate]) * known
             variances[predicate] = balance @ centred**2
-            weights[predicate], bias[predicate] = _separate(centred, truth)
+            weights[predicate], bias[predicate] = _fit_linear_svm(centred, truth)
             prior[predicate] = logit((truth.sum() + 0.5) / (len(truth) + 1))
 
         def by_poll(per_column: Floats) -> Floats:
@@ -123,28 +133,28 @@ class _Design(NamedTuple):
         )
 
 
-def _reading(scores: Floats) -> tuple[float, float, bool, float]:
+def _range_and_scale(scores: Floats) -> tuple[float, float, bool, float]:
     """How to read one feature: its range, whether it is skewed, and the factor that evens out its spread."""
     if not len(scores) or scores.min() == scores.max():
         return 0.0, 0.0, False, 0.0
     # A few wild values, such as a sentinel, must not flatten all the others.
     rare = math.ceil(len(scores) / 50)
     first, last = np.sort(scores)[[rare, -1 - rare] if len(scores) > 10 else [0, -1]]
-    fence = FENCE * (last - first) or np.inf
-    low, high = scores[scores >= first - fence].min(), scores[scores <= last + fence].max()
+    reach = OUTLIER_DISTANCE * (last - first) or np.inf
+    low, high = scores[scores >= first - reach].min(), scores[scores <= last + reach].max()
     shares = (scores.clip(low, high) - low) / (high - low)
     skewed = bool(((shares - shares.mean()) ** 3).mean() > shares.std() ** 3)
     power = 0.5 if skewed else 1
-    return low, high, skewed, 1 / (SPREADS * (shares**power).std() * (high - low) ** power)
+    return low, high, skewed, 1 / (OPINION_WEIGHT * (shares**power).std() * (high - low) ** power)
 
 
-def _balance(truth: Bools) -> Floats:
+def _class_weights(truth: Bools) -> Floats:
     """Weights that sum to 1 and give both classes the same say."""
     weights = 1 / np.bincount(truth)[truth.astype(np.intp)]
     return np.asarray(weights / weights.sum())
 
 
-def _separate(columns: Floats, truth: Bools) -> tuple[Floats, float]:
+def _fit_linear_svm(columns: Floats, truth: Bools) -> tuple[Floats, float]:
     """The weights and bias of a linear SVM; zeros if there is nothing to separate."""
     from sklearn import config_context
     from sklearn.svm import LinearSVC
@@ -155,7 +165,7 @@ def _separate(columns: Floats, truth: Bools) -> tuple[Floats, float]:
     # A stiff penalty spreads the weight over polls that agree, so that each still says something when heard alone.
     machine = LinearSVC(C=len(truth) ** 0.5, dual=False, random_state=0)
     with config_context(assume_finite=True, skip_parameter_validation=True):  # checks outlast fits this small
-        machine.fit(columns[:, varying], truth, sample_weight=_balance(truth))
+        machine.fit(columns[:, varying], truth, sample_weight=_class_weights(truth))
     weights[varying] = machine.coef_[0]
     return weights, float(machine.intercept_[0])
 

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from askworld.core.arrays import Floats, Ints, State
-from askworld.core.catalog import Catalog
 from askworld.core.episode import Episode
 
 
@@ -34,8 +33,8 @@ class TreeIntegrator:
         return belief.clip(0.001, 0.999)
 
     def state(self) -> State:
-        return {"kind": "trees"} | {item.name: getattr(self, item.name) for item in fields(self)}
+        return {"kind": "trees", **vars(self)}
 
     @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Self:
+    def load(cls, state: State) -> Self:
         return cls(**{item.name: state[item.name] for item in fields(cls)})

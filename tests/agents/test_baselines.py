@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import askworld
-from askworld.agents.baselines.chance import Random, RandomPlus
 from askworld.agents.baselines.fan_out import FanOut, Waterfall
 from askworld.agents.baselines.greedy import MultipleGreedy, SingleGreedy
 from askworld.agents.baselines.miser import GreedyMiser
+from askworld.agents.baselines.random_order import Random, RandomPlus
 from tests.agents.worlds import accuracy, polls_made, run
 from tests.worlds import MeanScore, noisy_world, recording_of
 

@@ -4,8 +4,8 @@ import pytest
 
 from askworld.core.episode import ANSWER, LAUNCH
 from askworld.envs import ID
+from askworld.envs.polling import PollingVectorEnv
 from askworld.envs.sb3 import PollingVecEnv
-from askworld.envs.vector import PollingVectorEnv
 from tests.agents.worlds import messy_world
 
 SETTINGS = {"recording": messy_world(), "split": "test", "observation": "responses", "concurrency": 2}

@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from askworld.agents.base import BuiltinAgent
 from askworld.agents.ordered import OrderedPolicy
-from askworld.core.agent import Agent
-from askworld.core.arrays import Bools, Floats, Ints, State
-from askworld.core.catalog import Catalog
+from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.episode import ROUNDING, Episode
 from askworld.core.policy import Decision, Policy
 from askworld.core.recording import Recording
-from askworld.integrators.svm_ladder import SvmLadder
+from askworld.integrators.svm import SvmLadder
 from askworld.integrators.svm_training import SvmFit, fit_svm, shared_svm
 
 RANKING_ROWS = 4000  # of each predicate
@@ -40,7 +39,7 @@ def greedy_orders(svm: SvmFit, cost: Floats, among: Bools | bool = True) -> Ints
     return orders
 
 
-def thrifty_orders(svm: SvmFit) -> Ints:
+def orders_by_cost(svm: SvmFit) -> Ints:
     """[2, predicates, polls]: the greedy orders by price, and by seconds."""
     price, seconds = svm.recording.costs.price, svm.recording.costs.seconds
     by_price = greedy_orders(svm, price)
@@ -48,23 +47,20 @@ def thrifty_orders(svm: SvmFit) -> Ints:
     return np.stack([by_price, by_price if alike else greedy_orders(svm, seconds)])
 
 
-class SingleGreedy(Agent):
-    """One order for each predicate. As in the paper, the ranking is blind to cost."""
+class SingleGreedy(BuiltinAgent):
+    """Polls in one order for each predicate, by information gain. As in the paper, the ranking is blind to cost."""
 
     name = "single-greedy"
     cross_fit = True
+    policy_class = OrderedPolicy
 
     def fit(self, recording: Recording, seed: int) -> Policy:
         svm = shared_svm(recording, seed)
         return OrderedPolicy(svm.integrator, np.stack([greedy_orders(svm, np.ones_like(recording.costs.price))] * 2))
 
-    @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Policy:
-        return OrderedPolicy.load(state, catalog)
-
 
 class LadderPolicy(OrderedPolicy):
-    """Makes just the polls of its rung."""
+    """Makes only the polls of the best rung that the query's budget covers."""
 
     integrator: SvmLadder
 
@@ -72,15 +68,16 @@ class LadderPolicy(OrderedPolicy):
         return super().decide(episode, legal & self.integrator.polls[episode.predicate, self.integrator.rung(episode)])
 
 
-class MultipleGreedy(Agent):
+class MultipleGreedy(BuiltinAgent):
     """A greedy set of polls and an SVM of its own, for each predicate and each of a ladder of budgets."""
 
     name = "multiple-greedy"
     cross_fit = True
+    policy_class = LadderPolicy
 
     def fit(self, recording: Recording, seed: int) -> Policy:
         svm, costs = shared_svm(recording, seed), recording.costs
-        orders = thrifty_orders(svm)
+        orders = orders_by_cost(svm)
         sets = [
             _affordable(order, np.where(costs.allowed, cost, np.inf), budget)
             for order, cost in zip(orders, (costs.price, costs.seconds), strict=True)
@@ -90,10 +87,6 @@ class MultipleGreedy(Agent):
         fits = [fit_svm(recording, seed, polls[recording.labels.predicate]) for polls in distinct]
         loss = np.column_stack([_held_out_loss(fit) for fit in fits])
         return LadderPolicy(SvmLadder([fit.integrator for fit in fits], np.stack(distinct, axis=1), loss), orders)
-
-    @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Policy:
-        return LadderPolicy.load(state, catalog)
 
 
 def _budgets(cost: Floats) -> list[float]:

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from askworld.agents.base import BuiltinAgent
 from askworld.agents.ordered import END, OrderedPolicy
-from askworld.core.agent import Agent
-from askworld.core.arrays import Bools, Floats, Ints, State
-from askworld.core.catalog import Catalog
+from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.episode import Limits
 from askworld.core.metrics import macro_f1
 from askworld.core.policy import Policy
@@ -22,13 +21,19 @@ TUNING_TREES = 50
 
 
 @dataclass(frozen=True)
-class GreedyMiser(Agent):
-    """Polls in the order in which the trees first need them. Apart from `trade_off`, the settings are the paper's."""
+class GreedyMiser(BuiltinAgent):
+    """Polls in the order in which the trees first need them. Apart from `trade_off`, the settings are the paper's.
+
+    Args:
+        trade_off: λ, the fall in mean squared error that a poll of average cost must bring. By default it is tuned.
+        trees: The number of trees of depth two, for each predicate.
+        learning_rate: The share of the remaining error that each tree corrects.
+    """
 
     name = "greedy-miser"
     cross_fit = True
+    policy_class = OrderedPolicy
 
-    # λ: the fall in mean squared error that a poll of average cost has to bring. By default, tuned on held-out labels.
     trade_off: float | None = None
     trees: int = 300
     learning_rate: float = 0.1
@@ -88,10 +93,6 @@ class GreedyMiser(Agent):
             residual -= moves
         return splitter.bought
 
-    @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Policy:
-        return OrderedPolicy.load(state, catalog)
-
 
 class _Splitter:
     """The candidate splits of one predicate's labels, and what each still costs."""
@@ -114,6 +115,7 @@ class _Splitter:
         count, total = inside.sum(), residual @ inside
         above, above_total = self._above @ inside, self._above @ (residual * inside)
         below = count - above
+        # The fall in squared error: n_above · n_below / n · (mean_above − mean_below)²
         gain = (above_total * count - total * above) ** 2 / np.maximum(above * below * count, 1)
         gain = np.where(np.minimum(above, below) >= MIN_LEAF, gain, -np.inf)
         cut = int((gain - self._penalty).argmax())

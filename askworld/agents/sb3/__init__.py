@@ -1,50 +1,38 @@
 """`ppo` and `dqn`. Stable-Baselines3 trains them, and NumPy serves them."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from askworld.agents.reinforcement import Learner
+from askworld.agents.reinforcement import ReinforcementAgent
 from askworld.agents.sb3.mlp import MlpPolicy
-from askworld.core.acting import ActingPolicy
-from askworld.core.arrays import State
-from askworld.core.catalog import Catalog
-from askworld.core.policy import Policy
 
 if TYPE_CHECKING:
     from askworld.envs.task import Task
 
 
-@dataclass(frozen=True)
-class Ppo(Learner):
-    """sb3-contrib's MaskablePPO."""
-
-    name = "ppo"
+class Sb3Agent(ReinforcementAgent):
+    algorithm: ClassVar[str]  # a key of `learning.ALGORITHMS`
+    policy_class = MlpPolicy
     responses = True
+
+    def learn(self, task: "Task", steps: int, envs: int, seed: int) -> MlpPolicy:
+        from askworld.agents.sb3.learning import learn
+
+        return learn(self.algorithm, task, steps, envs, seed)
+
+
+class Ppo(Sb3Agent):
+    """sb3-contrib's MaskablePPO, which sees the responses.
+
+    Args:
+        steps: Steps of the environment to train for, at least 1. By default they grow with the predicates and polls.
+    """
+
+    name = algorithm = "ppo"
     base_steps, most_steps = 45_000, 2_500_000
 
-    def learn(self, task: "Task", steps: int, envs: int, seed: int) -> ActingPolicy:
-        from askworld.agents.sb3.learning import learn_ppo
 
-        return learn_ppo(task, steps, envs, seed)
+class Dqn(Sb3Agent):
+    """SB3's DQN, with the masks in its targets and its exploration. It takes `steps`, as `Ppo` does."""
 
-    @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Policy:
-        return MlpPolicy.load(state, catalog)
-
-
-@dataclass(frozen=True)
-class Dqn(Learner):
-    """SB3's DQN, taught to respect the masks."""
-
-    name = "dqn"
-    responses = True
+    name = algorithm = "dqn"
     base_steps, most_steps = 40_000, 1_000_000
-
-    def learn(self, task: "Task", steps: int, envs: int, seed: int) -> ActingPolicy:
-        from askworld.agents.sb3.learning import learn_dqn
-
-        return learn_dqn(task, steps, envs, seed)
-
-    @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Policy:
-        return MlpPolicy.load(state, catalog)

@@ -15,16 +15,15 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.dqn.policies import DQNPolicy
 
-from askworld.agents.sb3 import Dqn, Ppo
 from askworld.agents.sb3.mlp import ACTIVATIONS, Layer, MlpPolicy, Normaliser
 from askworld.core.errors import ModelError
-from askworld.envs.batch import Batch
+from askworld.envs.batch import EpisodeBatch
 from askworld.envs.polling import PollingEnv
 from askworld.envs.sb3 import PollingVecEnv
 from askworld.envs.task import Task
 
 # These change neither what the agent sees nor what its actions do.
-HARMLESS = (
+TRANSPARENT_WRAPPERS = (
     gymnasium.wrappers.NormalizeReward,
     gymnasium.wrappers.OrderEnforcing,
     gymnasium.wrappers.PassiveEnvChecker,
@@ -44,21 +43,21 @@ def convert(agent: BaseAlgorithm, env: Any) -> tuple[str, MlpPolicy, Task]:
         raise ModelError(f"from_sb3 needs a Stable-Baselines3 agent, not a {type(agent).__name__}")
     if env is None and agent.get_env() is None:
         raise ModelError("this agent has no environment; pass the one that it was trained on")
-    inner, normaliser = _peel(agent.get_env() if env is None else env)
+    inner, normaliser = _unwrap(agent.get_env() if env is None else env)
     if type(inner) not in (PollingEnv, PollingVecEnv):
         raise ModelError(f"cannot convert from a {type(inner).__name__}; pass a Polling-v0 or a PollingVecEnv")
     task: Task = inner.task
     if env is not None and agent.get_env() is not None:
         # The wrappers that the agent learned through count, even if `env` is handed over bare.
-        normaliser = _peel(agent.get_env())[1] or normaliser
+        normaliser = _unwrap(agent.get_env())[1] or normaliser
     if (agent.observation_space.shape, agent.action_space) != ((task.observer.size,), task.spaces()[1]):
         raise ModelError("the agent's observations or actions are not this environment's")
     policy = MlpPolicy(task.observer, task.svm.integrator, layers_of(agent), isinstance(agent, MaskablePPO), normaliser)
     _check_agreement(agent, policy, task)
-    return Dqn.name if isinstance(agent.policy, DQNPolicy) else Ppo.name, policy, task
+    return "dqn" if isinstance(agent.policy, DQNPolicy) else "ppo", policy, task
 
 
-def _peel(env: Any) -> tuple[Any, Normaliser | None]:
+def _unwrap(env: Any) -> tuple[Any, Normaliser | None]:
     """What is inside the wrappers, refusing any whose effect a model cannot carry."""
     normaliser = None
     while isinstance(env, gymnasium.Wrapper | vec_env.VecEnvWrapper | vec_env.DummyVecEnv):
@@ -69,10 +68,8 @@ def _peel(env: Any) -> tuple[Any, Normaliser | None]:
             if env.norm_obs:
                 moments: Any = env.obs_rms
                 normaliser = Normaliser(moments.mean.copy(), np.sqrt(moments.var + env.epsilon), env.clip_obs)
-        elif type(env) not in HARMLESS and not _only_passes_masks_on(env):
-            raise ModelError(
-                f"cannot convert through the wrapper {type(env).__name__}; pass your policy to `open` as a callable"
-            )
+        elif type(env) not in TRANSPARENT_WRAPPERS and not _only_passes_masks_on(env):
+            raise _cannot_convert(env, "through the wrapper")
         env = env.env if isinstance(env, gymnasium.Wrapper) else env.venv  # type: ignore[union-attr]
     return env, normaliser
 
@@ -94,16 +91,14 @@ def _only_passes_masks_on(wrapper: Any) -> bool:
 def layers_of(agent: BaseAlgorithm, extractor_class: type = FlattenExtractor) -> list[Layer]:
     """The network from observations to one number for each action."""
     policy = agent.policy
-    if isinstance(policy, ActorCriticPolicy | MaskableActorCriticPolicy):
+    if isinstance(policy, ActorCriticPolicy | MaskableActorCriticPolicy) and not hasattr(policy, "lstm_actor"):
         extractor, modules = policy.pi_features_extractor, [*policy.mlp_extractor.policy_net, policy.action_net]
     elif isinstance(policy, DQNPolicy):
         extractor, modules = policy.q_net.features_extractor, list(policy.q_net.q_net)
     else:
-        raise _not_an_mlp(policy)
-    if hasattr(policy, "lstm_actor"):
-        raise _not_an_mlp(policy)
+        raise _cannot_convert(policy)
     if type(extractor) is not extractor_class:
-        raise _not_an_mlp(extractor)
+        raise _cannot_convert(extractor)
 
     layers: list[Layer] = []
     for module in modules:
@@ -112,18 +107,18 @@ def layers_of(agent: BaseAlgorithm, extractor_class: type = FlattenExtractor) ->
         elif layers and type(module).__name__ in ACTIVATIONS:
             layers[-1] = layers[-1]._replace(activation=type(module).__name__)
         else:
-            raise _not_an_mlp(module)
+            raise _cannot_convert(module)
     return layers
 
 
-def _not_an_mlp(part: object) -> ModelError:
-    return ModelError(f"cannot convert a {type(part).__name__}; pass your policy to `open` as a callable")
+def _cannot_convert(part: object, lead: str = "a") -> ModelError:
+    return ModelError(f"cannot convert {lead} {type(part).__name__}; pass your policy to `open` as a callable")
 
 
 def _check_agreement(agent: Any, policy: MlpPolicy, task: Task) -> None:
     """A subclass can change what its layers mean, so compare the two on real states."""
     rng, differing = np.random.default_rng(0), 0
-    batch = Batch(task, PROBES, rng)
+    batch = EpisodeBatch(task, PROBES, rng)
     for _ in range(PROBE_STEPS):
         seen, masks = batch.observations, batch.masks
         given = {"action_masks": masks} if policy.masked else {}

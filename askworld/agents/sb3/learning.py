@@ -1,6 +1,5 @@
 """The settings under which MaskablePPO and DQN learn this environment."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,18 +19,17 @@ from askworld.core.arrays import Floats
 from askworld.core.episode import ANSWER, LAUNCH, WAIT
 from askworld.envs.sb3 import PollingVecEnv
 from askworld.envs.task import Task
-from askworld.integrators.stack import one_quick_thread
+from askworld.integrators.network_training import single_threaded
 from askworld.progress import progress
 
 WIDTH = 64
 ENTROPY, LAST_ENTROPY = 0.2, 0.002
-LOUDNESS = {"predicate": 1, "polls": 1, "budget": 1, "intervals": 3, "scores": 4, "opinions": 1, "belief": 1}
+BLOCK_SCALES = {"predicate": 1, "polls": 1, "budget": 1, "intervals": 3, "scores": 4, "opinions": 1, "belief": 1}
 FORBIDDEN = -1e4
 
 
-@one_quick_thread()
-def learn_ppo(task: Task, steps: int, envs: int, seed: int) -> MlpPolicy:
-    agent = MaskablePPO(
+def _ppo(task: Task, envs: int, seed: int) -> BaseAlgorithm:
+    return MaskablePPO(
         "MlpPolicy",
         PollingVecEnv(task, envs),
         learning_rate=LinearSchedule(3e-3, 0, 1),
@@ -40,21 +38,14 @@ def learn_ppo(task: Task, steps: int, envs: int, seed: int) -> MlpPolicy:
         n_epochs=2,
         gamma=1.0,
         gae_lambda=0.2,  # a poll is rewarded at once, so later rewards add mostly noise
-        policy_kwargs=_network(task),
+        policy_kwargs=_policy_settings(task),
         seed=seed,
         device="cpu",
     )
 
-    def cool(left: float) -> None:
-        # Polls differ by little, so the choice among them has to stay open until that shows.
-        agent.ent_coef = LAST_ENTROPY + ENTROPY * left**2
 
-    return _learned(agent, task, steps, cool)
-
-
-@one_quick_thread()
-def learn_dqn(task: Task, steps: int, envs: int, seed: int) -> MlpPolicy:
-    agent = MaskedDQN(
+def _dqn(task: Task, envs: int, seed: int) -> BaseAlgorithm:
+    return MaskedDQN(
         MaskedQPolicy,
         PollingVecEnv(task, envs),
         learning_rate=LinearSchedule(1e-3, 0, 1),
@@ -66,51 +57,56 @@ def learn_dqn(task: Task, steps: int, envs: int, seed: int) -> MlpPolicy:
         target_update_interval=16 * envs,
         exploration_fraction=0.3,
         exploration_final_eps=0.2,
-        policy_kwargs=_network(task) | {"polls": task.observer.blocks["polls"]},
+        policy_kwargs=_policy_settings(task) | {"polls": task.observer.blocks["polls"]},
         seed=seed,
         device="cpu",
     )
-    return _learned(agent, task, steps)
 
 
-def _learned(agent: BaseAlgorithm, task: Task, steps: int, adjust: Callable[[float], None] | None = None) -> MlpPolicy:
-    """Train, telling `adjust` what share of the steps is left, and fold the emphasis into the first layer."""
+ALGORITHMS = {"ppo": _ppo, "dqn": _dqn}
+
+
+@single_threaded()
+def learn(algorithm: str, task: Task, steps: int, envs: int, seed: int) -> MlpPolicy:
+    """Train, and fold the scaling of the inputs into the first layer."""
+    agent = ALGORITHMS[algorithm](task, envs, seed)
     agent.set_logger(Logger(None, []))  # the default one leaves a folder behind
     with progress(None, "training", total=steps, unit="step") as bar:
 
         def on_step(*_: object) -> bool:
             bar.update(agent.n_envs)
-            if adjust:
-                adjust(max(0.0, 1 - agent.num_timesteps / steps))
+            if isinstance(agent, MaskablePPO):
+                # Polls differ by little, so the entropy bonus starts high, to explore until the difference shows.
+                agent.ent_coef = LAST_ENTROPY + ENTROPY * max(0.0, 1 - agent.num_timesteps / steps) ** 2
             return True
 
         agent.learn(steps, on_step)
-    first, last = layers_of(agent, Emphasis)
-    # No reward prices a poll, so answering early is never better. It wins only as one action against many alike.
+    first, last = layers_of(agent, InputScaling)
+    # Polling is never punished, so answering early is never better. But it can outvote many polls that are alike.
     last.bias[ANSWER] = FORBIDDEN
-    first = first._replace(weight=first.weight * _emphasis(task)[:, None])
+    first = first._replace(weight=first.weight * _input_scales(task)[:, None])
     return MlpPolicy(task.observer, task.svm.integrator, [first, last], masked=True)
 
 
-def _network(task: Task) -> dict[str, Any]:
+def _policy_settings(task: Task) -> dict[str, Any]:
     return {
         "net_arch": [WIDTH],
         "activation_fn": torch.nn.ReLU,
-        "features_extractor_class": Emphasis,
-        "features_extractor_kwargs": {"weights": _emphasis(task)},
+        "features_extractor_class": InputScaling,
+        "features_extractor_kwargs": {"weights": _input_scales(task)},
     }
 
 
-def _emphasis(task: Task) -> Floats:
-    """How loud each input is. Which polls suit a predicate has to be learned first, and the wide blocks drown it."""
+def _input_scales(task: Task) -> Floats:
+    """A factor for each input. Which polls suit a predicate must be learned first, so wide blocks are scaled down."""
     weights = np.empty(task.observer.size, dtype=np.float32)
     for name, block in task.observer.blocks.items():
         width = max(block.stop - block.start, 1)
-        weights[block] = LOUDNESS[name] * (width**0.5 if name == "predicate" else width**-0.5)
+        weights[block] = BLOCK_SCALES[name] * (width**0.5 if name == "predicate" else width**-0.5)
     return weights
 
 
-class Emphasis(BaseFeaturesExtractor):
+class InputScaling(BaseFeaturesExtractor):
     def __init__(self, observation_space: Any, weights: Floats) -> None:
         super().__init__(observation_space, len(weights))
         self._weights = torch.from_numpy(weights)
@@ -127,7 +123,7 @@ class MaskedQNetwork(QNetwork):
     def forward(self, obs: Any) -> torch.Tensor:
         closed = torch.nn.functional.pad(obs[:, self.polls].abs(), (LAUNCH, 0))
         closed[:, WAIT] = 1  # one poll at a time leaves nothing to wait for
-        # So that output is free to hold the state's value, as in a duelling network. It changes no choice.
+        # WAIT's unused output holds the state's value, as in a duelling network. It changes no choice.
         outputs = super().forward(obs)
         return outputs + outputs[:, WAIT, None] + FORBIDDEN * closed
 

@@ -1,16 +1,15 @@
 """An SB3 policy's network, as arrays."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from askworld.agents.base import DataclassPolicy
 from askworld.core.acting import ActingPolicy
-from askworld.core.arrays import Bools, Floats, Ints, State, sigmoid
-from askworld.core.catalog import Catalog
-from askworld.core.observation import Observations, Observer
-from askworld.core.policy import Integrator
-from askworld.integrators import load_integrator
+from askworld.core.arrays import Bools, Floats, Ints, sigmoid
+from askworld.core.observation import Observations
 
 # By the name of torch's module, at its default settings.
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
@@ -38,20 +37,18 @@ class Normaliser(NamedTuple):
     clip: float
 
 
-class MlpPolicy(ActingPolicy):
+@dataclass(eq=False)
+class MlpPolicy(ActingPolicy, DataclassPolicy):
     """Takes the action with the highest output: of the legal ones if `masked`, else of all."""
 
-    def __init__(
-        self,
-        observer: Observer,
-        integrator: Integrator,
-        layers: Sequence[Layer],
-        masked: bool,
-        normaliser: Normaliser | None = None,
-    ) -> None:
-        super().__init__(observer, integrator)
-        self.layers, self.masked, self.normaliser = layers, masked, normaliser
-        self._activations = [ACTIVATIONS[layer.activation] for layer in layers]
+    layers: Sequence[Layer]
+    masked: bool
+    normaliser: Normaliser | None = None
+
+    def __post_init__(self) -> None:
+        # A model file gives named tuples back as plain lists.
+        self.layers = [Layer(*layer) for layer in self.layers]
+        self.normaliser = self.normaliser and Normaliser(*self.normaliser)
 
     def normalised(self, observations: Observations) -> Observations:
         if self.normaliser is None:
@@ -61,19 +58,6 @@ class MlpPolicy(ActingPolicy):
 
     def act(self, observations: Observations, masks: Bools) -> Ints:
         values: Floats = self.normalised(observations)
-        for layer, activation in zip(self.layers, self._activations, strict=True):
-            values = activation(values @ layer.weight + layer.bias)
+        for weight, bias, activation in self.layers:
+            values = ACTIVATIONS[activation](values @ weight + bias)
         return np.asarray((np.where(masks, values, -np.inf) if self.masked else values).argmax(axis=1))
-
-    def state(self) -> State:
-        return super().state() | {"layers": self.layers, "masked": self.masked, "normaliser": self.normaliser}
-
-    @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Self:
-        return cls(
-            Observer.load(state["observer"], catalog),
-            load_integrator(state["integrator"], catalog),
-            [Layer(*layer) for layer in state["layers"]],
-            state["masked"],
-            state["normaliser"] and Normaliser(*state["normaliser"]),
-        )

@@ -1,46 +1,45 @@
-"""Training the gain network on the states that its own policy walks through."""
+"""Training the gain network on the states that its own policy reaches.
+
+    target(s, poll) = divergence(belief(s), belief(s′)) + clip(max over k of gain(s′, k) − 1.5 · ρ · price_k, 0, 1)
+
+s′ is the state after the poll, and ρ the best gain per price in s. The second term looks one poll ahead, which makes a
+cheap poll worth buying when it only reveals which costly one matters.
+"""
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
 from askworld.agents.voi.gains import divergence, gain_inputs, log_gains
 from askworld.core.arrays import Bools, Floats, Ints, sigmoid
-from askworld.integrators.evidence import Evidence, Views
 from askworld.integrators.network import NetworkIntegrator
-from askworld.integrators.stack import parameter
+from askworld.integrators.network_training import parameter
+from askworld.integrators.training_set import MaskedQueries, TrainingSet
 
 WIDTH = 64
-WALKERS = 256
+ROLLOUTS = 256  # simulated queries in progress, for each fold
 LEARNING_RATE = 4e-3
 WEIGHT_DECAY = 0.1
-FOLLOW_UP_MARGIN = 1.5
+LOOK_AHEAD_MARGIN = 1.5
 REMEMBERED_STEPS = 400
 
 
-class Look(NamedTuple):
-    """What the gain network is given for some views."""
-
-    belief: Floats
-    inputs: Floats
-
-
 class GainTrainer:
-    """Walkers step through labelled queries, each seen by the integrator that was not trained on it."""
+    """Simulates labelled queries a poll at a time, each with the integrator that was not trained on it."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence, self._rng = evidence, evidence.rng
-        price = evidence.recording.costs.price
+    def __init__(self, data: TrainingSet) -> None:
+        self._data, self._rng = data, data.rng
+        price = data.recording.costs.price
         self._price = np.maximum(price, 1e-4 * price.max() or 1.0).astype(np.float32)
-        self._working = np.ones(evidence.answered.shape, dtype=bool)  # for each label's latest walk
-        self._rows = [np.flatnonzero(evidence.fold == fold) for fold in range(evidence.folds)]
-        self._walkers = [self._fresh(rows, WALKERS) for rows in self._rows]
-        self._visited: deque[Views] = deque(maxlen=REMEMBERED_STEPS)
-        inputs = evidence.inputs(self._walkers[0]).shape[1] - evidence.encoding.steps + 2
-        predicates, outputs, rng = len(evidence.prior), len(price) + 1, self._rng
+        self._working = np.ones(data.answered.shape, dtype=bool)  # in each label's latest rollout
+        self._rows = [np.flatnonzero(data.fold == fold) for fold in range(data.folds)]
+        self._rollouts = [self._start(rows, ROLLOUTS) for rows in self._rows]
+        self._visited: deque[MaskedQueries] = deque(maxlen=REMEMBERED_STEPS)
+        inputs = data.inputs(self._rollouts[0]).shape[1] - data.encoding.steps + 2
+        predicates, outputs, rng = len(data.prior), len(price) + 1, self._rng
         self._weights = {
             "input": parameter(rng, 0.1, inputs, WIDTH),
             "predicate": parameter(rng, 0.1, predicates, WIDTH),
@@ -52,7 +51,7 @@ class GainTrainer:
         # These share the tensors' memory, so they follow the training.
         self._arrays = {name: weight.detach().numpy() for name, weight in self._weights.items()}
         # A first guess, from how closely each poll follows the label.
-        self._arrays["bias"][:, :-1] = np.log(evidence.relevance) - 2
+        self._arrays["bias"][:, :-1] = np.log(data.relevance) - 2
         *layers, bias = self._weights.values()
         groups: list[dict[str, Any]] = [{"params": layers}, {"params": [bias], "weight_decay": 0.0}]
         self._optimiser = torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
@@ -63,88 +62,86 @@ class GainTrainer:
             for group, speed in zip(self._optimiser.param_groups, (1, 4), strict=True):
                 group["lr"] = speed * LEARNING_RATE * min(1, 2.02 - 2 * step / steps)
             fold = step % len(integrators)
-            self._walkers[fold] = self._step(self._walkers[fold], integrators[fold], self._rows[fold])
+            self._rollouts[fold] = self._step(self._rollouts[fold], integrators[fold], self._rows[fold])
 
-    def visited(self) -> Views:
+    def visited(self) -> MaskedQueries:
         """The states that the policy reached lately."""
-        return Views.join(*self._visited)
+        return MaskedQueries.join(*self._visited)
 
     def weights(self) -> dict[str, Floats]:
         return {name: array.copy() for name, array in self._arrays.items()}
 
-    def _step(self, walkers: Views, integrator: NetworkIntegrator, pool: Ints) -> Views:
-        """Try two polls in each state, and all polls at once. Learn from them, and walk on through the first."""
-        evidence, count = self._evidence, len(walkers.rows)
-        predicate, unseen = evidence.predicate[walkers.rows], evidence.answered[walkers.rows] & ~walkers.seen
-        now = self._look(walkers, integrator)
-        predicted = log_gains(self._weights, torch.from_numpy(now.inputs), predicate)
+    def _step(self, rollouts: MaskedQueries, integrator: NetworkIntegrator, pool: Ints) -> MaskedQueries:
+        """Try two polls in each state, and all polls at once. Learn from them, and move on by the first."""
+        data, count = self._data, len(rollouts.rows)
+        predicate, unseen = data.predicate[rollouts.rows], data.answered[rollouts.rows] & ~rollouts.seen
+        belief, inputs = self._evaluate(rollouts, integrator)
+        predicted = log_gains(self._weights, torch.from_numpy(inputs), predicate)
         gains = _exp(predicted.detach().numpy()[:, :-1]) * unseen
         per_price = gains / self._price
-        usable = unseen & self._working[walkers.rows]
-        # A tight deadline or cap sends a query straight to the strong polls, so some walkers go there too.
-        thrifty = self._rng.random((count, 1)) < 0.7
-        likely, other = self._pick(np.where(thrifty, per_price, gains) ** 2, usable), self._pick(gains**0.5, unseen)
+        usable = unseen & self._working[rollouts.rows]
+        # A tight deadline or cap sends a query straight to the strong polls, so some rollouts go there too.
+        by_price = self._rng.random((count, 1)) < 0.7
+        likely, other = self._pick(np.where(by_price, per_price, gains) ** 2, usable), self._pick(gains**0.5, unseen)
 
-        after = Views.join(_with(walkers, likely), _with(walkers, other), Views(walkers.rows, walkers.seen | unseen))
-        then = self._look(after, integrator)
-        target = divergence(now.belief, then.belief.reshape(3, count))
+        after_all = MaskedQueries(rollouts.rows, rollouts.seen | unseen)
+        after = MaskedQueries.join(_after_poll(rollouts, likely), _after_poll(rollouts, other), after_all)
+        belief_after, inputs_after = self._evaluate(after, integrator)
+        target = divergence(belief, belief_after.reshape(3, count))
         tried = after.take(np.arange(2 * count))
-        follow_up = self._follow_up(tried, then.inputs[: 2 * count], np.tile(per_price.max(axis=1), 2))
-        target[:2] += follow_up.reshape(2, count)
+        look_ahead = self._look_ahead(tried, inputs_after[: 2 * count], np.tile(per_price.max(axis=1), 2))
+        target[:2] += look_ahead.reshape(2, count)
 
         outputs = np.stack([likely, other, np.full(count, len(self._price))])
         self._learn(predicted[np.arange(count), outputs], target, usable.sum(axis=1) > 0)
 
-        walkers = after.take(np.arange(count))
+        rollouts = after.take(np.arange(count))
         self._visited.append(after.take(np.arange(count)))
-        doubt = 4 * then.belief[:count] * (1 - then.belief[:count])
+        # The surer a rollout's belief, the likelier it ends, as a real query would.
+        doubt = 4 * belief_after[:count] * (1 - belief_after[:count])
         ended = (self._rng.random(count) > 0.95 * doubt**0.15) | (usable.sum(axis=1) <= 1)
-        walkers.rows[ended], walkers.seen[ended] = self._fresh(pool, int(ended.sum()))
-        return walkers
+        rollouts.rows[ended], rollouts.seen[ended] = self._start(pool, int(ended.sum()))
+        return rollouts
 
-    def _follow_up(self, views: Views, inputs: Floats, going_rate: Floats) -> Floats:
-        """The look-ahead. A poll also earns what the best next poll then gains beyond the going rate for its price.
-
-        That is what makes a cheap poll worth buying when it only reveals which costly one matters.
-        """
-        evidence = self._evidence
-        gains = _exp(log_gains(self._arrays, inputs, evidence.predicate[views.rows]))[:, :-1]
-        gains *= evidence.answered[views.rows] & ~views.seen
-        surplus: Floats = (gains - FOLLOW_UP_MARGIN * going_rate[:, None] * self._price).max(axis=1).clip(0, 1)
+    def _look_ahead(self, queries: MaskedQueries, inputs: Floats, best_rate: Floats) -> Floats:
+        """The target's second term: what the best next poll gains beyond `best_rate` times its price."""
+        data = self._data
+        gains = _exp(log_gains(self._arrays, inputs, data.predicate[queries.rows]))[:, :-1]
+        gains *= data.answered[queries.rows] & ~queries.seen
+        surplus: Floats = (gains - LOOK_AHEAD_MARGIN * best_rate[:, None] * self._price).max(axis=1).clip(0, 1)
         return surplus
 
     def _learn(self, predicted: torch.Tensor, target: Floats, usable: Bools) -> None:
-        # A Tweedie loss: its minimum is at the mean, and it cares about small gains as well as large ones.
+        # A Tweedie loss, √gain + target / √gain: its minimum is at the mean, and small gains count as well as large.
         root = (predicted.clamp(max=5) / 2).exp() + 1e-2
         loss = (root + (torch.from_numpy(target) + 1e-2**2) / root) * torch.from_numpy(usable)
         self._optimiser.zero_grad()
         loss.mean().backward()  # type: ignore[no-untyped-call]
         self._optimiser.step()
 
-    def _look(self, views: Views, integrator: NetworkIntegrator) -> Look:
-        inputs = self._evidence.inputs(views)
-        odds = integrator.log_odds(inputs, self._evidence.predicate[views.rows])
-        return Look(sigmoid(odds), gain_inputs(inputs[:, integrator.encoding.steps :], odds))
+    def _evaluate(self, queries: MaskedQueries, integrator: NetworkIntegrator) -> tuple[Floats, Floats]:
+        """The belief, and the gain network's inputs."""
+        inputs = self._data.inputs(queries)
+        odds = integrator.log_odds(inputs, self._data.predicate[queries.rows])
+        return sigmoid(odds), gain_inputs(inputs[:, integrator.encoding.steps :], odds)
 
     def _pick(self, weight: Floats, unseen: Bools) -> Ints:
         """One unseen poll for each row, with a chance in proportion to its weight."""
         total = ((weight + 1e-30) * unseen).cumsum(axis=1)
-        chosen: Ints = (total >= total[:, -1:] * (1 - self._rng.random((len(total), 1), dtype=np.float32))).argmax(
-            axis=1
-        )
-        return chosen
+        draw = 1 - self._rng.random((len(total), 1), dtype=np.float32)
+        return np.asarray((total >= total[:, -1:] * draw).argmax(axis=1))
 
-    def _fresh(self, pool: Ints, count: int) -> Views:
-        """New walkers. Some start part of the way along, as a query does after a failure or a crowded launch."""
-        views = self._evidence.random_views(self._rng.choice(pool, count))
-        self._working[views.rows] = working = self._evidence.outages(count)
-        return Views(views.rows, views.seen & working & (self._rng.random((count, 1)) < 0.25))
+    def _start(self, pool: Ints, count: int) -> MaskedQueries:
+        """New rollouts. Some start part of the way along, as a query does after a failure or a crowded launch."""
+        queries = self._data.random_masks(self._rng.choice(pool, count))
+        self._working[queries.rows] = working = self._data.working_polls(count)
+        return MaskedQueries(queries.rows, queries.seen & working & (self._rng.random((count, 1)) < 0.25))
 
 
-def _with(views: Views, poll: Ints) -> Views:
-    seen = views.seen.copy()
+def _after_poll(queries: MaskedQueries, poll: Ints) -> MaskedQueries:
+    seen = queries.seen.copy()
     seen[np.arange(len(poll)), poll] = True
-    return Views(views.rows, seen)
+    return MaskedQueries(queries.rows, seen)
 
 
 def _exp(logs: Floats) -> Floats:

@@ -1,4 +1,12 @@
-"""The gain network: how far each poll is expected to move the belief. It needs no labels."""
+"""The gain network: how far each poll is expected to move the belief. It needs no labels.
+
+With φ(p) = √((p − ½)² + SMOOTHING²), a smoothed |p − ½|, a move of the belief from p to q is worth
+
+    divergence(p, q) = (φ(q) − φ(p) − φ′(p)·(q − p)) / (φ(1) − φ(½))
+
+A poll's gain is the mean of this over its responses. Moves that change the verdict count most. The smoothing gives
+some worth to those that only bring a change within reach.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,24 +15,22 @@ import numpy as np
 
 from askworld.core.arrays import Floats
 
-# A gain is the expected rise of |belief - 0.5|, rounded off over this width. So moves that change the verdict
-# count most, and those that only bring a change within reach still count.
-BEND = 0.2
-FULL_RISE = (0.25 + BEND**2) ** 0.5 - BEND
+SMOOTHING = 0.2
+FULL_RISE = (0.25 + SMOOTHING**2) ** 0.5 - SMOOTHING  # φ(1) − φ(½)
 
 
 def divergence(before: Floats, after: Floats) -> Floats:
     """The worth of one move of the belief: 1 for the move from 0.5 to certainty, and never negative."""
     start, end = before - 0.5, after - 0.5
-    height = np.hypot(start, BEND)
-    rise = np.hypot(end, BEND) - height - start * (end - start) / height
+    height = np.hypot(start, SMOOTHING)
+    rise = np.hypot(end, SMOOTHING) - height - start * (end - start) / height
     worth: Floats = np.maximum(rise, 0) / FULL_RISE
     return worth
 
 
 def expected_loss(belief: Floats) -> Floats:
-    """What learning the truth would gain."""
-    loss: Floats = 1 - (np.hypot(belief - 0.5, BEND) - BEND) / FULL_RISE
+    """What learning the truth would gain: (φ(1) − φ(p)) / (φ(1) − φ(½))."""
+    loss: Floats = 1 - (np.hypot(belief - 0.5, SMOOTHING) - SMOOTHING) / FULL_RISE
     return loss
 
 

@@ -1,33 +1,46 @@
-"""From each poll's expected gain to a decision: what to launch now, and what to leave until more is known."""
+"""From each poll's expected gain to a decision: what to launch now, and what to leave until more is known.
+
+A poll with gain g and price c is worth buying if g > λ·c, where λ is the exchange rate. Such polls are ranked by gain
+per cost. Each overlaps with those in flight or ranked before it, so only a share m of its gain is new:
+
+    s = g / (G − g)                          its strength, where G is the gain of all polls together
+    m = (1 + s) / ((1 + S) · (1 + S + s))    where S is the sum of the strengths before it
+
+Strengths add up like the precisions of noisy measurements: a total of S gains G·S / (1 + S). The poll is launched now,
+instead of after the next response, if m·g > λ·c and waiting would lose more than it saves:
+
+    m·g · L  ≥  λ′ · ((1 − m)·c − MIN_SAVING · expected spend)
+
+L is the share of the gain that waiting loses, as the poll may then come too late. 1 − m stands for the chance that the
+earlier polls make this one needless. λ′ ≥ λ is what saved money is worth.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from askworld.core.arrays import Bools, Floats, Ints, some, true_cells
-from askworld.core.costs import Costs
 from askworld.core.episode import FLYING, Episode
 from askworld.core.policy import Decision
 
-# An earlier answer is worth a little even with time to spare.
-TRIFLE = 0.12  # a saving of less than this share of a query's outlay is not worth another round of polls
-NO_TIME = 0.01  # a round that takes less than this share of the time left is heard out before deciding again
-UNHURRIED_LAUNCHES = 6
+MIN_SAVING = 0.12  # of a query's spend: an earlier answer is worth this much, even with time to spare
+QUICK_ROUND = 0.01  # polls that take less than this share of the time left are all awaited before deciding again
+UNHURRIED_LAUNCHES = 6  # the most in one decision, unless the deadline is near
 LONGEST_GRACE = 1.0  # seconds
 UNKNOWN_LOSS = 0.1  # of answering "unknown" to a toss-up, as a gain
 
 
-class Outlook(NamedTuple):
+class Forecast(NamedTuple):
     """For each query: what the networks expect, and what money is worth."""
 
     belief: Floats
-    gain: Floats  # [queries, polls]
-    attainable: Floats  # the gain of all polls together
-    rate: Floats  # the gain per price that a poll must reach
-    going_rate: Floats  # the same or higher: what money saved now could gain later, under a cap
+    gain: Floats  # g, [queries, polls]
+    attainable: Floats  # G
+    rate: Floats  # λ
+    saving_rate: Floats  # λ′: above λ under a cap, where money saved now can buy more later
 
 
-class Pending(NamedTuple):
+class InFlight(NamedTuple):
     """For each query: what the polls in flight mean for it."""
 
     strength: Floats
@@ -36,27 +49,29 @@ class Pending(NamedTuple):
     worth_waiting: Bools
 
 
-def plan(episode: Episode, legal: Bools, outlook: Outlook) -> Decision:
+def plan(episode: Episode, legal: Bools, forecast: Forecast) -> Decision:
     """Launch the polls that are worth their price, and answer when there are none and nothing to wait for."""
-    asking = outlook.rate.astype(np.float32)[:, None] * episode.costs.price32
-    wanted = outlook.gain > asking
+    min_gain = forecast.rate.astype(np.float32)[:, None] * episode.costs.price32
+    wanted = forecast.gain > min_gain
     candidates = wanted & legal
-    pending = _pending(episode, outlook)
+    in_flight = _in_flight(episode, forecast)
     launch = np.zeros(legal.shape, dtype=bool)
-    waiting, until, gather = pending.worth_waiting, pending.until, None
+    waiting, until, gather = in_flight.worth_waiting, in_flight.until, None
     if some(candidates):
-        polls, go = _launches(episode, outlook, outlook.gain * candidates, asking, pending)
-        launch[np.arange(len(polls))[:, None], polls] = go
-        slowest = np.maximum.reduce(np.where(go, episode.costs.latest[polls], -1), axis=1)
+        polls, now = _choose_launches(episode, forecast, forecast.gain * candidates, min_gain, in_flight)
+        launch[np.arange(len(polls))[:, None], polls] = now
+        slowest = np.maximum.reduce(np.where(now, episode.costs.latest[polls], -1), axis=1)
         waiting = waiting | (slowest >= 0)
         until = np.minimum(until, episode.clock + _grace(episode.deadline, slowest))
-        gather = (slowest >= 0) & (slowest < NO_TIME * episode.time_left) & (episode.flying == 0)
+        gather = (slowest >= 0) & (slowest < QUICK_ROUND * episode.time_left) & (episode.flying == 0)
     if some(stopping := ~waiting):
-        waiting = waiting | _break_silence(episode, legal, outlook, launch, stopping)
-    return Decision(outlook.belief, launch, waiting.astype(np.intp), wanted, until, gather)
+        waiting = waiting | _poll_if_no_response(episode, legal, forecast, launch, stopping)
+    return Decision(forecast.belief, launch, waiting.astype(np.intp), wanted, until, gather)
 
 
-def _launches(episode: Episode, outlook: Outlook, gain: Floats, asking: Floats, pending: Pending) -> tuple[Ints, Bools]:
+def _choose_launches(
+    episode: Episode, forecast: Forecast, gain: Floats, min_gain: Floats, in_flight: InFlight
+) -> tuple[Ints, Bools]:
     """The best polls in order, and which of them should not wait for those before."""
     costs, time_left = episode.costs, episode.time_left
     capped = some(np.minimum(episode.max_spend, episode.concurrency) < np.inf)
@@ -66,35 +81,33 @@ def _launches(episode: Episode, outlook: Outlook, gain: Floats, asking: Floats, 
     if any_hurried:
         arrival = costs.arrival(time_left)
         gain *= arrival
-        gain *= gain > asking
+        gain *= gain > min_gain
         most = np.count_nonzero(gain[hurried], axis=1).max(initial=most)
-    burden = _burden(episode, gain) if capped else costs.price32 + _least_burden(costs)
-    rows, polls = np.arange(len(gain))[:, None], _highest(gain / burden, most)
+    cost = costs.price32 + np.float32(1e-6 * costs.total_price + 1e-12)  # never 0, so free polls rank by gain too
+    if capped:
+        cost = _cost_under_caps(episode, gain, cost)
+    rows, polls = np.arange(len(gain))[:, None], _highest(gain / cost, most)
     gain, price = gain[rows, polls], costs.price[polls]
 
-    strength = _strength(gain, outlook.attainable[:, None])
-    with_it = np.add.accumulate(strength, axis=1) + (1 + pending.strength)[:, None]
-    novelty = (1 + strength) / (with_it * (with_it - strength))
-    gain = gain * novelty
+    strength = _strength(gain, forecast.attainable[:, None])
+    total = np.add.accumulate(strength, axis=1) + (1 + in_flight.strength)[:, None]
+    new_share = (1 + strength) / (total * (total - strength))
+    gain = gain * new_share
 
-    # Waiting loses a share of the gain, as the poll may then come too late. It saves the price if the polls before
-    # this one settle the query, which they do about as often as they take its novelty.
-    wait = np.minimum(pending.wait, costs.seconds[polls[:, 0]])
+    # L = (2w / (time left + 2w))² for a wait of w. In a hurry, at least the fall in the poll's chance of arriving.
+    wait = np.minimum(in_flight.wait, costs.seconds[polls[:, 0]])
     lost = ((2 * wait / (time_left + 2 * wait + 1e-12)) ** 2)[:, None]
     if any_hurried:
         later = costs.arrival(time_left - wait)[rows, polls] + costs.arrival(time_left - 2 * wait)[rows, polls]
         lost = np.maximum(lost, 1 - later / (2 * arrival[rows, polls] + 1e-9))
         gain[~hurried, UNHURRIED_LAUNCHES:] = 0
-    outlay = episode.spent + price[:, 0] + np.maximum.reduce(price * (gain > 0), axis=1)
+    expected_spend = episode.spent + price[:, 0] + np.maximum.reduce(price * (gain > 0), axis=1)
     if capped:
-        outlay *= episode.money_left > 3 * outlay  # near a cap, no saving is a trifle
-    saving = (1 - novelty) * price - (TRIFLE * outlay)[:, None]
-    go = gain * lost >= saving * outlook.going_rate[:, None]
-    go &= gain > asking[rows, polls]
-    if capped:
-        go &= (go * price).cumsum(axis=1) <= episode.money_left[:, None]
-        go &= go.cumsum(axis=1) <= (episode.concurrency - episode.flying)[:, None]
-    return polls, go
+        expected_spend *= episode.money_left > 3 * expected_spend  # near a cap, every saving counts
+    saving = (1 - new_share) * price - (MIN_SAVING * expected_spend)[:, None]
+    now = gain * lost >= saving * forecast.saving_rate[:, None]
+    now &= gain > min_gain[rows, polls]
+    return polls, episode.first_that_fit(now, price) if capped else now
 
 
 def _highest(merit: Floats, most: int) -> Ints:
@@ -107,31 +120,25 @@ def _highest(merit: Floats, most: int) -> Ints:
     return np.asarray(keys[:, : -most - 1 : -1] & low_bits, dtype=np.intp)
 
 
-def _least_burden(costs: Costs) -> np.float32:
-    """So that free polls, too, are ordered by gain."""
-    return np.float32(1e-6 * costs.total_price + 1e-12)
-
-
-def _burden(episode: Episode, gain: Floats) -> Floats:
-    """[queries, polls]: what a poll uses up, in money. Polls are tried in order of gain per burden.
+def _cost_under_caps(episode: Episode, gain: Floats, price: Floats) -> Floats:
+    """[queries, polls]: what a poll uses up of a capped budget, in money.
 
     Cheap polls go first only while there will be room for the strongest afterwards. One that would leave too little
     money for it carries a surcharge. When slots are few, a poll's time counts too.
     """
     costs = episode.costs
-    burden = costs.price32 + _least_burden(costs)
     money_left, time_left = np.minimum(episode.money_left, 2 * costs.total_price), episode.time_left + 1e-12
     to_spend = np.minimum(np.minimum(money_left, episode.mean_spend), costs.total_price)
     strongest = gain.argmax(axis=1)
     crowds_out = costs.price > (money_left - costs.price[strongest])[:, None]
     crowds_out[np.arange(len(gain)), strongest] = False
     surcharge = crowds_out * money_left[:, None]
-    per_second = (to_spend + 1e-6) / (time_left * episode.concurrency) * (episode.concurrency < len(burden))
-    return np.asarray(burden + surcharge + per_second[:, None] * costs.seconds, dtype=np.float32)
+    per_second = (to_spend + 1e-6) / (time_left * episode.concurrency) * (episode.concurrency < len(price))
+    return np.asarray(price + surcharge + per_second[:, None] * costs.seconds, dtype=np.float32)
 
 
 def _strength(gain: Floats, attainable: Floats) -> Floats:
-    """Strengths add up over polls, like the precisions of noisy measurements: S reveals S / (1 + S) of all there is."""
+    """s = g / (G − g), and at most 10."""
     return (gain / np.maximum(attainable - gain, 0.1 * gain + 1e-20)).astype(float)
 
 
@@ -140,28 +147,29 @@ def _grace(deadline: Floats, latest: Floats) -> Floats:
     return np.maximum(2 * latest, np.minimum(deadline / 4, LONGEST_GRACE))
 
 
-def _pending(episode: Episode, outlook: Outlook) -> Pending:
+def _in_flight(episode: Episode, forecast: Forecast) -> InFlight:
+    """Sum up the polls in flight. An overdue one adds no strength, but is awaited if it is still worth its price."""
     count, costs, deadline = len(episode), episode.costs, episode.deadline
-    pending = Pending(np.zeros(count), deadline.copy(), deadline.copy(), np.zeros(count, dtype=bool))
+    in_flight = InFlight(np.zeros(count), deadline.copy(), deadline.copy(), np.zeros(count, dtype=bool))
     if not some(episode.flying):
-        return pending
+        return in_flight
     rows, polls = true_cells(episode.status == FLYING)
-    started, gain = episode.started[rows, polls], outlook.gain[rows, polls]
+    started, gain = episode.started[rows, polls], forecast.gain[rows, polls]
     overdue_at = started + _grace(deadline[rows], costs.latest[polls])
-    hopeful = episode.clock[rows] < overdue_at
-    pending.worth_waiting[rows[hopeful | (gain > outlook.rate[rows] * costs.price[polls])]] = True
+    on_time = episode.clock[rows] < overdue_at
+    in_flight.worth_waiting[rows[on_time | (gain > forecast.rate[rows] * costs.price[polls])]] = True
 
-    rows, polls = rows[hopeful], polls[hopeful]
-    started, gain, overdue_at = started[hopeful], gain[hopeful], overdue_at[hopeful]
+    rows, polls = rows[on_time], polls[on_time]
+    started, gain, overdue_at = started[on_time], gain[on_time], overdue_at[on_time]
     in_time = (costs.latency[polls] <= (deadline[rows] - started)[:, None]).mean(axis=1)
-    np.add.at(pending.strength, rows, _strength(gain * in_time, outlook.attainable[rows]))
+    np.add.at(in_flight.strength, rows, _strength(gain * in_time, forecast.attainable[rows]))
     usual = costs.seconds[polls]
-    np.minimum.at(pending.wait, rows, np.maximum(started + usual - episode.clock[rows], usual / 4))
-    np.minimum.at(pending.until, rows, overdue_at)
-    return pending
+    np.minimum.at(in_flight.wait, rows, np.maximum(started + usual - episode.clock[rows], usual / 4))
+    np.minimum.at(in_flight.until, rows, overdue_at)
+    return in_flight
 
 
-def _break_silence(episode: Episode, legal: Bools, outlook: Outlook, launch: Bools, stopping: Bools) -> Bools:
+def _poll_if_no_response(episode: Episode, legal: Bools, forecast: Forecast, launch: Bools, stopping: Bools) -> Bools:
     """With no response the verdict is "unknown", so add the cheapest poll to `launch` if that loss outweighs it.
 
     Returns the queries that then have something to wait for.
@@ -169,8 +177,8 @@ def _break_silence(episode: Episode, legal: Bools, outlook: Outlook, launch: Boo
     silent = stopping & ~episode.responded
     if some(silent):
         price = np.where(legal, episode.costs.price, np.inf)
-        loss = UNKNOWN_LOSS + np.maximum(2 * outlook.belief - 1, 0)
-        buying = silent & (outlook.rate * price.min(axis=1) <= loss)
+        loss = UNKNOWN_LOSS + np.maximum(2 * forecast.belief - 1, 0)
+        buying = silent & (forecast.rate * price.min(axis=1) <= loss)
         launch[buying, price[buying].argmin(axis=1)] = True
         silent &= buying | (episode.flying > 0)
     return silent

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Self
 
 import numpy as np
 
-from askworld.agents.voi.exchange import Exchange
+from askworld.agents.voi.exchange import ExchangeRates
 from askworld.agents.voi.gains import gain_inputs, log_gains
-from askworld.agents.voi.launching import Outlook, plan
+from askworld.agents.voi.launching import Forecast, plan
 from askworld.core.arrays import Bools, Floats, Ints, State, logit, sigmoid, some
-from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs, changes
 from askworld.core.episode import Episode
 from askworld.core.policy import Decision, Policy
@@ -22,23 +20,23 @@ class VoiPolicy(Policy):
     integrator: NetworkIntegrator
     gains: dict[str, Floats]
     prior: Floats  # [predicates]: the share of yes in the labels
-    exchange: Exchange
+    exchange: ExchangeRates
     trained_prices: Floats
 
     def __post_init__(self) -> None:
         self.has_exchange_rate = bool(self.trained_prices.any())
-        self._unit = lru_cache(8)(self._find_unit)
+        self._price_unit = lru_cache(8)(self._find_price_unit)
 
     def decide(self, episode: Episode, legal: Bools) -> Decision:
         predicate = episode.predicate
         belief, gains = self._expectations(episode)
 
-        unit = self._unit(episode.costs)
+        unit = self._price_unit(episode.costs)
+        # Gains count in proportion to the predicate's stakes, which is the same as dividing its rate by them.
         worth = unit * self.stakes[predicate]
         rate = self.exchange.rate(episode.mean_spend / unit, episode.deadline, episode.draw) / worth
-        going_rate = np.maximum(rate, self.exchange.going_rate(episode.money_left * (0.5 / unit)) / worth)
-        outlook = Outlook(belief, gains[:, :-1], gains[:, -1], rate, going_rate)
-        return plan(episode, legal, outlook)
+        saving_rate = np.maximum(rate, self.exchange.rate_to_spend(episode.money_left * (0.5 / unit)) / worth)
+        return plan(episode, legal, Forecast(belief, gains[:, :-1], gains[:, -1], rate, saving_rate))
 
     @cached_property
     def stakes(self) -> Floats:
@@ -46,7 +44,7 @@ class VoiPolicy(Policy):
         stakes: Floats = self.prior.min() / self.prior
         return stakes
 
-    def _find_unit(self, costs: Costs) -> float:
+    def _find_price_unit(self, costs: Costs) -> float:
         """The rates were measured at the recorded prices, which a config may state in other units."""
         factors = changes(costs.price, self.trained_prices)
         return float(factors[len(factors) // 2])
@@ -73,7 +71,7 @@ class VoiPolicy(Policy):
     def _opening_gains(self) -> Floats:
         """Before any response, the gains depend on the predicate alone.
 
-        They are the same whichever integrator is used, or the measured spends could sit across a cliff from the real.
+        They ignore the integrator, so that the fold policies, on which spends are measured, start as the served one.
         """
         inputs = np.zeros((len(self.prior), len(self.integrator.weights["input"])), dtype=np.float32)
         return self._gains(inputs, logit(self.prior).astype(np.float32), np.arange(len(self.prior)))
@@ -85,9 +83,3 @@ class VoiPolicy(Policy):
             "prior": self.prior,
             "exchange": self.exchange.state(),
         }
-
-    @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Self:
-        integrator = NetworkIntegrator.load(state["integrator"], catalog)
-        prices = Costs.declared(catalog, catalog.resources).price
-        return cls(integrator, state["gains"], state["prior"], Exchange(**state["exchange"]), prices)

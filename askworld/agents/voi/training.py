@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from askworld.agents.voi.exchange import Exchange, Trial
+from askworld.agents.voi.exchange import ExchangeRates
 from askworld.agents.voi.gain_training import GainTrainer
 from askworld.agents.voi.gains import expected_loss
 from askworld.agents.voi.policy import VoiPolicy
@@ -16,9 +16,8 @@ from askworld.core.episode import Limits
 from askworld.core.query import DEFAULT_DEADLINE
 from askworld.core.recording import Recording
 from askworld.core.replay import replay
-from askworld.integrators.evidence import Evidence
-from askworld.integrators.network_training import Contest
-from askworld.integrators.stack import one_quick_thread
+from askworld.integrators.network_training import NetworkTrainer, single_threaded
+from askworld.integrators.training_set import TrainingSet
 from askworld.progress import progress
 
 FOLDS = 4
@@ -28,33 +27,30 @@ TRIAL_QUERIES, HURRIED_TRIAL_QUERIES = 4000, 600
 
 
 def train_voi(recording: Recording, seed: int) -> Trained:
-    steps = int(
-        np.clip(
-            min(GAIN_STEPS_PER_POLL * len(recording.catalog.polls), len(recording)), FEWEST_GAIN_STEPS, MOST_GAIN_STEPS
-        )
-    )
-    with one_quick_thread(), progress(None, "training", total=5, unit="stage") as bar:
-        evidence = Evidence(recording, FOLDS, seed)
-        contest, gains = Contest(evidence), GainTrainer(evidence)
-        integrators = contest.run(FIRST_ROUNDS)
+    steps = min(GAIN_STEPS_PER_POLL * len(recording.catalog.polls), len(recording), MOST_GAIN_STEPS)
+    steps = max(steps, FEWEST_GAIN_STEPS)
+    with single_threaded(), progress(None, "training", total=5, unit="stage") as bar:
+        data = TrainingSet(recording, FOLDS, seed)
+        networks, gains = NetworkTrainer(data), GainTrainer(data)
+        *fold_integrators, _ = networks.train(FIRST_ROUNDS)
         bar.update()
-        gains.train(integrators.folds, steps // 2)
+        gains.train(fold_integrators, steps // 2)
         bar.update()
         # Now that there is a policy, the integrator learns the masks that it will really meet.
-        integrators = contest.run(LATER_ROUNDS, gains.visited())
+        *fold_integrators, served = networks.train(LATER_ROUNDS, gains.visited())
         bar.update()
-        gains.train(integrators.folds, steps)
+        gains.train(fold_integrators, steps)
         bar.update()
 
-        policy = VoiPolicy(integrators.final, gains.weights(), evidence.prior, Exchange.fixed(0), recording.costs.price)
-        stand_ins = [replace(policy, integrator=integrator) for integrator in integrators.folds]
-        folds = [recording.subset(evidence.rng.permutation(np.flatnonzero(evidence.fold == k))) for k in range(FOLDS)]
-        exchange = _measure_exchange(stand_ins, folds)
-    held_out = [HeldOut(replace(each, exchange=exchange), fold) for each, fold in zip(stand_ins, folds, strict=True)]
-    return Trained(replace(policy, exchange=exchange), held_out)
+        policy = VoiPolicy(served, gains.weights(), data.prior, ExchangeRates.fixed(0), recording.costs.price)
+        fold_policies = [replace(policy, integrator=integrator) for integrator in fold_integrators]
+        folds = [recording.subset(data.rng.permutation(np.flatnonzero(data.fold == k))) for k in range(FOLDS)]
+        exchange = _measure_exchange(fold_policies, folds)
+    fold_policies = [replace(each, exchange=exchange) for each in fold_policies]
+    return Trained(replace(policy, exchange=exchange), list(map(HeldOut, fold_policies, folds)))
 
 
-def _measure_exchange(policies: Sequence[VoiPolicy], folds: Sequence[Recording]) -> Exchange:
+def _measure_exchange(policies: Sequence[VoiPolicy], folds: Sequence[Recording]) -> ExchangeRates:
     costs = folds[0].costs
     deadlines = _deadlines(costs)
     samples = {
@@ -62,16 +58,17 @@ def _measure_exchange(policies: Sequence[VoiPolicy], folds: Sequence[Recording])
         for size in (TRIAL_QUERIES, HURRIED_TRIAL_QUERIES)
     }
 
-    def trial(rate: float, deadline: float) -> Trial:
+    def trial(rate: float, deadline: float) -> tuple[float, float]:
         spends, losses = [], []
         sample = samples[TRIAL_QUERIES if deadline == deadlines[-1] else HURRIED_TRIAL_QUERIES]
         for policy, fold in zip(policies, sample, strict=True):
-            result = replay(replace(policy, exchange=Exchange.fixed(rate)), fold, Limits(deadline))
+            result = replay(replace(policy, exchange=ExchangeRates.fixed(rate)), fold, Limits(deadline))
             spends.append(result.spent)
+            # The loss that the beliefs expect is far less noisy than the one that the labels show.
             losses.append(policy.stakes[result.predicate] * expected_loss(result.belief))
-        return Trial(float(np.concatenate(spends).mean()), float(np.concatenate(losses).mean()))
+        return float(np.concatenate(spends).mean()), float(np.concatenate(losses).mean())
 
-    return Exchange.measure(trial, costs.price, deadlines)
+    return ExchangeRates.measure(trial, costs.price, deadlines)
 
 
 def _deadlines(costs: Costs) -> Floats:

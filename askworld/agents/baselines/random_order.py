@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from askworld.agents.base import BuiltinAgent
 from askworld.agents.ordered import OrderedPolicy
-from askworld.core.agent import Agent
-from askworld.core.arrays import Bools, Ints, State
-from askworld.core.catalog import Catalog
+from askworld.core.arrays import Bools, Ints
 from askworld.core.episode import Episode
 from askworld.core.policy import Integrator, Policy
 from askworld.core.recording import Recording
@@ -23,11 +22,12 @@ class ShuffledPolicy(OrderedPolicy):
         return self.orders[(episode.draw * len(self.orders)).astype(np.intp)]
 
 
-class RandomPlus(Agent):
-    """A poll not heard counts as its mean."""
+class RandomPlus(BuiltinAgent):
+    """Polls in a random order until the budget runs out. A poll not heard counts as its mean."""
 
     name = "random-plus"
     cross_fit = True
+    policy_class = ShuffledPolicy
 
     def fit(self, recording: Recording, seed: int) -> Policy:
         polls = np.tile(np.arange(len(recording.catalog.polls), dtype=np.int32), (SHUFFLES, 1))
@@ -36,13 +36,9 @@ class RandomPlus(Agent):
     def _integrator(self, recording: Recording, seed: int) -> Integrator:
         return shared_svm(recording, seed).integrator
 
-    @classmethod
-    def load(cls, state: State, catalog: Catalog) -> Policy:
-        return ShuffledPolicy.load(state, catalog)
-
 
 class Random(RandomPlus):
-    """A poll not heard counts as zero: no opinion if it ever has none, else a score of 0."""
+    """Like `RandomPlus`, but a poll not heard counts as zero: no opinion if it ever has none, else a score of 0."""
 
     name = "random"
 

@@ -19,12 +19,12 @@ ROWS_PER_STEP = 100
 MAX_CUTS, CUTS_PER_TREE = 32, 15
 ROWS_PER_CUT = 250
 CUT_HEIGHT = 8.0
-CUT_EVIDENCE = 8  # as a G statistic
+CUT_EVIDENCE = 8  # the fall in deviance (a G statistic) that a cut must bring
 RULE_LIKE = 0.7  # the share of the deviance that a tree must explain; on noisier labels, cuts only overfit
 
 
 class Ramp(NamedTuple):
-    """`clip((reading - start) * slope, low, high)`."""
+    """One input of an `Encoding`."""
 
     reading: int
     start: float
@@ -51,7 +51,7 @@ def fit_encoding(recording: Recording, fold: Ints, folds: int) -> tuple[Encoding
     rows = np.random.default_rng(0).permutation(len(recording))[:SAMPLE_ROWS]
     sample = recording.subset(rows)
     scores = np.where(sample.answered()[:, catalog.feature_poll], sample.scores[sample.labels.instance], np.nan)
-    peers, own_member = _groups(catalog)
+    peers, own_member = _peer_groups(catalog)
     offset, spread = np.array([_middle_and_spread(column) for column in scores.T]).reshape(-1, 2).T.copy()
     for members in (group[group >= 0] for group in peers):
         offset[members], spread[members] = _middle_and_spread(scores[:, members])
@@ -62,23 +62,23 @@ def fit_encoding(recording: Recording, fold: Ints, folds: int) -> tuple[Encoding
     found = [_sharp_cuts(readings[part], sample.labels.take(part), allowed) for part in kept]
     cuts = sorted({cut for some in found for cut in some})
     coarse: list[Ramp] = []
-    fine = [_ramp(reading, _given(readings[:, reading]), below, above, CUT_HEIGHT) for reading, below, above in cuts]
-    for number, values in enumerate(map(_given, readings.T)):
+    fine = [_ramp(reading, _not_nan(readings[:, reading]), below, above, CUT_HEIGHT) for reading, below, above in cuts]
+    for number, values in enumerate(map(_not_nan, readings.T)):
         alike = len(offset) + 1 if number <= len(offset) else 2 * len(peers)
         coarse += _coarse_ramps(number, values)
-        fine += _steps(number, values, min(MAX_STEPS, STEP_BUDGET // alike, len(values) // ROWS_PER_STEP))
+        fine += _quantile_ramps(number, values, min(MAX_STEPS, STEP_BUDGET // alike, len(values) // ROWS_PER_STEP))
     reading, start, slope, low, high = np.array(fine + coarse, dtype=np.float32).reshape(-1, 5).T.copy()
     layout = peers, own_member, _own_polls(catalog), reading.astype(np.intp)
     usable = np.array([[cut in some for cut in cuts] for some in found], dtype=bool)
     return Encoding(*layout, offset, spread, start, slope, low, high, len(fine)), usable
 
 
-def _given(column: Floats) -> Floats:
+def _not_nan(column: Floats) -> Floats:
     return column[~np.isnan(column)]
 
 
 def _middle_and_spread(column: Floats) -> tuple[float, float]:
-    values = _given(column)
+    values = _not_nan(column)
     if not len(values):
         return 0.0, 1.0
     middle = np.quantile(values, 0.5, method="nearest")
@@ -96,7 +96,7 @@ def _coarse_ramps(reading: int, values: Floats) -> Iterator[Ramp]:
         yield _ramp(reading, values, first, last, min(6, (last - first) / values.clip(first, last).std(dtype=float)))
 
 
-def _steps(reading: int, values: Floats, steps: int) -> Iterator[Ramp]:
+def _quantile_ramps(reading: int, values: Floats, steps: int) -> Iterator[Ramp]:
     if steps > 1:
         knots = np.unique(np.quantile(values, np.linspace(0, 1, steps + 1), method="nearest"))
         if len(knots) > 2:
@@ -132,7 +132,7 @@ def _sharp_cuts(readings: Floats, labels: Labels, allowed: Ints) -> list[Cut]:
     return sorted(found, key=found.__getitem__, reverse=True)[:MAX_CUTS]
 
 
-def _groups(catalog: Catalog) -> tuple[Ints, Ints]:
+def _peer_groups(catalog: Catalog) -> tuple[Ints, Ints]:
     """`peers` and `own_member`, for the signals that score more than one of the predicates."""
     found: dict[tuple[str, str], dict[str, int]] = {}
     for number, (poll, predicate, signal) in enumerate(catalog.features):

@@ -1,33 +1,33 @@
 """Drawing partial evidence from a recording, to train on."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.stats import rankdata
 
 from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.recording import Recording
-from askworld.integrators.ramps import fit_encoding
+from askworld.integrators.encoding_training import fit_encoding
 
 RELEVANCE_ROWS = 2000
 OUTAGE_SHARE = 0.25
 
 
-class Views(NamedTuple):
+class MaskedQueries(NamedTuple):
     """Labelled queries, each with the polls that are taken to have answered."""
 
-    rows: Ints
-    seen: Bools
+    rows: Ints  # of the labels
+    seen: Bools  # [rows, polls]
 
-    def take(self, which: Ints) -> "Views":
-        return Views(self.rows[which], self.seen[which])
+    def take(self, which: Ints) -> Self:
+        return type(self)(self.rows[which], self.seen[which])
 
     @classmethod
-    def join(cls, *parts: "Views") -> "Views":
+    def join(cls, *parts: Self) -> Self:
         return cls(np.concatenate([part.rows for part in parts]), np.concatenate([part.seen for part in parts]))
 
 
-class Evidence:
+class TrainingSet:
     """A recording's labelled queries, split into folds and ready to be seen through any mask."""
 
     def __init__(self, recording: Recording, folds: int, seed: int) -> None:
@@ -47,21 +47,21 @@ class Evidence:
         count = len(self.recording.catalog.predicates)
         return (np.bincount(self.predicate, self.truth, count) + 1) / (np.bincount(self.predicate, None, count) + 2)
 
-    def inputs(self, views: Views) -> Floats:
+    def inputs(self, queries: MaskedQueries) -> Floats:
         recording = self.recording
-        scores = recording.scores[recording.labels.instance[views.rows]]
-        np.copyto(scores, np.nan, where=~views.seen.take(recording.catalog.feature_poll, axis=1))
-        return self.encoding(self.predicate[views.rows], views.seen, scores)
+        scores = recording.scores[recording.labels.instance[queries.rows]]
+        np.copyto(scores, np.nan, where=~queries.seen.take(recording.catalog.feature_poll, axis=1))
+        return self.encoding(self.predicate[queries.rows], queries.seen, scores)
 
-    def random_views(self, rows: Ints) -> Views:
+    def random_masks(self, rows: Ints) -> MaskedQueries:
         """Masks from nearly empty to full, in which the polls that matter turn up first."""
         density = np.exp(self.rng.uniform(-1.5, 4, (len(rows), 1))).astype(np.float32)
         chance = density * self.relevance[self.predicate[rows]]
         seen = self.rng.random(chance.shape, dtype=np.float32) < chance
-        return Views(rows, seen & self.answered[rows] & self.outages(len(rows)))
+        return MaskedQueries(rows, seen & self.answered[rows] & self.working_polls(len(rows)))
 
-    def outages(self, count: int) -> Bools:
-        """[count, polls]: the polls that work. Now and then a whole resource is down, likelier one that matters."""
+    def working_polls(self, count: int) -> Bools:
+        """[count, polls]: the polls that work. In some rows one resource is down, more often an important one."""
         reliance = self.relevance.sum(axis=0, dtype=float) ** 2
         down = self.rng.choice(self.resource, count, p=reliance / reliance.sum())
         working: Bools = (self.resource != down[:, None]) | (self.rng.random((count, 1)) > OUTAGE_SHARE)

@@ -27,9 +27,7 @@ def save_report(evaluation: Evaluation, path: PathLike) -> None:
         _promise(page, evaluation)
     if evaluation.scores:
         _scores(page, evaluation)
-    page.section(
-        "HeldOutEpisodes", "Each prior is held out from its pair's votes. Calibrated ones follow the diagonal."
-    )
+    page.section("Calibration", "Each prior is held out from its pair's votes. Calibrated ones follow the diagonal.")
     for curve in evaluation.reliability:
         _reliability(page, curve)
     _tau(page, evaluation)

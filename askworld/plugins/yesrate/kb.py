@@ -143,7 +143,7 @@ class YesRateKB:
         return rule.refusals if isinstance(rule, Precision) else {}
 
     def evaluate(self, gold: TableSource | None = None, **options: Unpack[RuleOptions]) -> "Evaluation":
-        """HeldOutEpisodes on held-out votes and, given gold labels, each rule's precision and recall."""
+        """Calibration on held-out votes and, given gold labels, each rule's precision and recall."""
         from .evaluation import evaluate
 
         with self._database.reading() as connection:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from askworld.agents.baselines import EVERYDAY
 from askworld.report.page import COLOURS, Page
-from askworld.report.results import Curves, Evaluation, ModelResult, Point
+from askworld.report.results import BudgetCurves, BudgetScores, EvaluationFigures, ModelResult
 from askworld.report.wording import amount, duration
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 F1_SPAN = 0.45
 
 
-def draw_spend(page: Page, evaluation: Evaluation) -> None:
+def draw_spend(page: Page, evaluation: EvaluationFigures) -> None:
     caption = "Quality against spend. The band is a 95% interval, and the ring marks the chosen budget."
     with page.figure(caption, wide=True) as axes:
         for curves, style in _styled(evaluation):
@@ -25,14 +25,14 @@ def draw_spend(page: Page, evaluation: Evaluation) -> None:
             _plot_f1(axes, [point.spend.value for point in points], points, curves, style)
         for model in evaluation.models:
             axes.scatter(model.chosen.spend.value, model.chosen.f1.value, 170, "none", edgecolors="#0f172a", zorder=9)
-        _label(axes, "Mean spend a query", "Macro F1", amount)
+        _label_axes(axes, "Mean spend a query", "Macro F1", amount)
         _zoom(axes)
         _legend(axes, loc="center left", bbox_to_anchor=(1, 0.5))
 
 
-def draw_deadlines(page: Page, evaluation: Evaluation) -> None:
+def draw_deadlines(page: Page, evaluation: EvaluationFigures) -> None:
     shown = [
-        (curves, _on_scale(curves.by_deadline), style)
+        (curves, _without_outlier(curves.by_deadline), style)
         for curves, style in _styled(evaluation)
         if curves.by_deadline[1:]
     ]
@@ -41,17 +41,17 @@ def draw_deadlines(page: Page, evaluation: Evaluation) -> None:
     with page.figure("Quality against the deadline.") as axes:
         for curves, points, style in shown:
             _plot_f1(axes, [point.budget["deadline"] for point in points], points, curves, style)
-        _label(axes, "Deadline", "Macro F1", duration)
+        _label_axes(axes, "Deadline", "Macro F1", duration)
         _zoom(axes)
         _legend(axes, loc="lower right")
     with page.figure("What that quality costs at each deadline.") as axes:
         for _, points, style in shown:
             axes.plot([point.budget["deadline"] for point in points], [point.spend.value for point in points], **style)
-        _label(axes, "Deadline", "Mean spend a query", duration)
+        _label_axes(axes, "Deadline", "Mean spend a query", duration)
         axes.set_ylim(bottom=0)
 
 
-def draw_confidence(page: Page, models: Sequence[ModelResult]) -> None:
+def draw_probabilities(page: Page, models: Sequence[ModelResult]) -> None:
     with page.figure("Precision against recall of yes, as the threshold on the probability falls.") as axes:
         for model in models:
             precision, recall = zip(*model.precision_recall, strict=True)
@@ -68,13 +68,13 @@ def draw_confidence(page: Page, models: Sequence[ModelResult]) -> None:
         axes.set(xlabel="Stated probability", ylabel="Share that was true", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
 
 
-def _on_scale(by_deadline: Sequence[Point]) -> Sequence[Point]:
-    """The last point is the deadline that was given, which may be far beyond the others."""
+def _without_outlier(by_deadline: Sequence[BudgetScores]) -> Sequence[BudgetScores]:
+    """Drop the last point, the deadline that was given, if it is far beyond the others."""
     before, last = (point.budget.get("deadline", math.inf) for point in by_deadline[-2:])
     return by_deadline if last <= 3 * before else by_deadline[:-1]
 
 
-def _styled(evaluation: Evaluation) -> Iterator[tuple[Curves, dict[str, Any]]]:
+def _styled(evaluation: EvaluationFigures) -> Iterator[tuple[BudgetCurves, dict[str, Any]]]:
     """Models stand out, what people run today is dashed, and the paper's baselines recede."""
     baselines = sorted(evaluation.baselines, key=lambda curves: curves.name not in EVERYDAY)
     for curves, colour in zip((*evaluation.models, *baselines), cycle(COLOURS), strict=False):
@@ -87,22 +87,24 @@ def _styled(evaluation: Evaluation) -> Iterator[tuple[Curves, dict[str, Any]]]:
             yield curves, style | {"linewidth": 1, "markersize": 2, "alpha": 0.55}
 
 
-def _plot_f1(axes: "Axes", across: list[float], points: Sequence[Point], curves: Curves, style: dict[str, Any]) -> None:
-    axes.plot(across, [point.f1.value for point in points], **style)
+def _plot_f1(
+    axes: "Axes", x: list[float], points: Sequence[BudgetScores], curves: BudgetCurves, style: dict[str, Any]
+) -> None:
+    axes.plot(x, [point.f1.value for point in points], **style)
     if isinstance(curves, ModelResult):
         low, high = [point.f1.low for point in points], [point.f1.high for point in points]
-        axes.fill_between(across, low, high, color=style["color"], alpha=0.12, linewidth=0)
+        axes.fill_between(x, low, high, color=style["color"], alpha=0.12, linewidth=0)
 
 
-def _label(axes: "Axes", across: str, up: str, written: Callable[[float], str]) -> None:
+def _label_axes(axes: "Axes", x: str, y: str, format_tick: Callable[[float], str]) -> None:
     from matplotlib.ticker import LogLocator, NullLocator
 
-    axes.set(xlabel=across, ylabel=up)
+    axes.set(xlabel=x, ylabel=y)
     if axes.dataLim.x1 > 0:
         axes.set_xscale("log", nonpositive="mask")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_minor_locator(NullLocator())
-        axes.xaxis.set_major_formatter(lambda value, _: written(value))
+        axes.xaxis.set_major_formatter(lambda value, _: format_tick(value))
 
 
 def _zoom(axes: "Axes") -> None:

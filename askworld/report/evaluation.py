@@ -1,66 +1,58 @@
 """An evaluation, laid out to answer two questions: which budget to choose, and which resources earn their price."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 from askworld.core.query import DEFAULT_DEADLINE
-from askworld.report.charts import draw_confidence, draw_deadlines, draw_spend
+from askworld.report import charts
 from askworld.report.page import Cell, Page
-from askworld.report.results import TOLERANCE, Curves, Evaluation, ModelResult, Scores, Worth, good_enough
-from askworld.report.text import TextPage
-from askworld.report.wording import amount, duration, flags, interval, share, spending_flag
+from askworld.report.results import (
+    TOLERANCE,
+    BudgetCurves,
+    EvaluationFigures,
+    ModelResult,
+    ResourceContribution,
+    Scores,
+    good_enough,
+)
+from askworld.report.wording import amount, duration
 
-SCORES = ("F1", "Precision", "Recall", "Precision of no", "Coverage", "Spend", "Latency", "p95")
+SCORE_COLUMNS = ("F1", "Precision", "Recall", "Precision of no", "Coverage", "Spend", "Latency", "p95")
+RESOURCE_COLUMNS = ("Finding", "Share of polls", "Spend", "F1 lost without", "Spend without")
 PREDICATES_SHOWN = 30
 
-Sheet = Page | TextPage
 
-
-def as_page(evaluation: Evaluation) -> Page:
-    page = Page("AskWorld evaluation", _subtitle(evaluation))
-    _lay_out(page, evaluation)
-    return page
-
-
-def as_text(evaluation: Evaluation) -> str:
-    page = TextPage("AskWorld evaluation", _subtitle(evaluation))
-    _lay_out(page, evaluation)
-    return str(page)
-
-
-def _subtitle(evaluation: Evaluation) -> str:
-    return f"{evaluation.queries:,} held-out queries about {evaluation.instances:,} instances; ± is a 95% interval"
-
-
-def _lay_out(page: Sheet, evaluation: Evaluation) -> None:
+def lay_out(evaluation: EvaluationFigures, *, with_charts: bool) -> Page:
+    """The whole report. Charts take most of the time, so leave them out for plain text."""
+    subtitle = f"{evaluation.queries:,} held-out queries about {evaluation.instances:,} instances; ± is a 95% interval"
+    page = Page("AskWorld evaluation", subtitle)
     for note in evaluation.notes:
         page.text(note, warning=True)
     for model in evaluation.models:
-        _advise(page, evaluation, model)
-    _spend(page, evaluation)
-    _resources(page, evaluation.models)
-    _deadlines(page, evaluation)
-    if isinstance(page, Page):
+        _add_advice(page, evaluation, model)
+    _add_spend(page, evaluation, with_charts)
+    _add_resources(page, evaluation.models)
+    _add_deadlines(page, evaluation, with_charts)
+    if with_charts:
         page.section("Can the probabilities be trusted?", "At each model's chosen budget.")
-        draw_confidence(page, evaluation.models)
-    _predicates(page, evaluation.models)
+        charts.draw_probabilities(page, evaluation.models)
+    _add_predicates(page, evaluation.models)
+    return page
 
 
-def _advise(page: Sheet, evaluation: Evaluation, model: ModelResult) -> None:
-    chosen, budget = model.chosen, flags(model.chosen.budget) or "no spending limit"
+def _add_advice(page: Page, evaluation: EvaluationFigures, model: ModelResult) -> None:
+    chosen, budget = model.chosen, _flags(model.chosen.budget) or "no spending limit"
     advice = f"{model.name} scores F1 {chosen.f1.value:.3f} for {amount(chosen.spend.value)} a query with {budget}"
     if not evaluation.budget_given:
         advice += f", its cheapest budget within {TOLERANCE} of its best F1"
-    for baseline in evaluation.baselines:
-        if baseline.name == "fan-out":
-            full = baseline.by_spend[-1]
-            advice += (
-                f". Fan-out, which polls all that it may, scores {full.f1.value:.3f} for {amount(full.spend.value)}"
-            )
-    page.tiles(
+    if fan_out := next((curves.by_spend[-1] for curves in evaluation.baselines if curves.name == "fan-out"), None):
+        advice += f". Fan-out, which polls all that it may, scores {fan_out.f1.value:.3f}"
+        advice += f" for {amount(fan_out.spend.value)}"
+    page.headlines(
         {
             f"{'Budget' if evaluation.budget_given else 'Suggested budget'} for {model.name}": budget,
             "Macro F1": f"{chosen.f1.value:.3f}",
@@ -72,17 +64,17 @@ def _advise(page: Sheet, evaluation: Evaluation, model: ModelResult) -> None:
     page.text(f"{advice}.")
 
 
-def _spend(page: Sheet, evaluation: Evaluation) -> None:
+def _add_spend(page: Page, evaluation: EvaluationFigures, with_charts: bool) -> None:
     page.section(
         "What does quality cost?",
         "F1 is that of yes, averaged over predicates. Precision and recall are of yes too, pooled. Coverage is the"
         " share of queries with a verdict.",
     )
-    if isinstance(page, Page):
-        draw_spend(page, evaluation)
+    if with_charts:
+        charts.draw_spend(page, evaluation)
     for model in evaluation.models:
-        rows = [[spending_flag(point.budget), *_cells(point)] for point in model.by_spend]
-        page.table([model.name, *SCORES], rows, marked=[model.by_spend.index(model.chosen)])
+        rows = [[_spending_flag(point.budget), *_score_cells(point)] for point in model.by_spend]
+        page.table([model.name, *SCORE_COLUMNS], rows, marked=[model.by_spend.index(model.chosen)])
     if evaluation.baselines:
         chosen = evaluation.models[0].chosen
         spend, f1 = chosen.spend.value, chosen.f1.value - TOLERANCE
@@ -92,12 +84,12 @@ def _spend(page: Sheet, evaluation: Evaluation) -> None:
             "Best F1",
             f"Spend to reach F1 {f1:.3f}",
         ]
-        rows = [_comparison(curves, spend, f1) for curves in (*evaluation.models, *evaluation.baselines)]
+        rows = [_comparison_row(curves, spend, f1) for curves in (*evaluation.models, *evaluation.baselines)]
         page.table(header, rows, marked=[0])
 
 
-def _comparison(curves: Curves, spend: float, f1: float) -> list[str | Cell]:
-    """Read off the best F1 so far at each spend. Between two budgets, a mix of them gives the straight line."""
+def _comparison_row(curves: BudgetCurves, spend: float, f1: float) -> list[str | Cell]:
+    """The F1 at `spend` and the spend to reach `f1`. Interpolating is fair, as queries can mix two budgets."""
     points = sorted(curves.by_spend, key=lambda point: point.spend.value)
     spends, best = [point.spend.value for point in points], list(accumulate((point.f1.value for point in points), max))
     reaching = bisect_left(best, f1)
@@ -110,75 +102,87 @@ def _comparison(curves: Curves, spend: float, f1: float) -> list[str | Cell]:
     ]
 
 
-def _resources(page: Sheet, models: Sequence[ModelResult]) -> None:
+def _add_resources(page: Page, models: Sequence[ModelResult]) -> None:
     page.section(
         "Which resources earn their price?",
         "At the chosen budget, each resource is taken away in turn and the model plans around it. Two that stand in"
         " for each other both look dispensable, so drop one at a time.",
     )
     for model in models:
-        most = max(worth.spend for worth in model.resources) or 1
-        rows: list[list[str | Cell]] = [
-            [
-                worth.resource,
-                _judgement(worth),
-                Cell(f"{worth.share_of_polls:.1%}", bar=worth.share_of_polls),
-                Cell(amount(worth.spend), bar=worth.spend / most),
-                interval(worth.f1_lost_without),
-                amount(worth.spend_without),
-            ]
-            for worth in model.resources
-        ]
-        header = [
-            f"Resources of {model.name}",
-            "Finding",
-            "Share of polls",
-            "Spend",
-            "F1 lost without",
-            "Spend without",
-        ]
-        earning = [number for number, worth in enumerate(model.resources) if worth.f1_lost_without.low > 0]
+        most = max(resource.spend for resource in model.resources) or 1
+        header = [f"Resources of {model.name}", *RESOURCE_COLUMNS]
+        rows = [_resource_row(resource, most) for resource in model.resources]
+        earning = [number for number, resource in enumerate(model.resources) if resource.f1_lost_without.low > 0]
         page.table(header, rows, names=2, marked=earning)
 
 
-def _judgement(worth: Worth) -> str:
-    if not worth.share_of_polls:
+def _resource_row(resource: ResourceContribution, largest_spend: float) -> list[str | Cell]:
+    lost = resource.f1_lost_without
+    return [
+        resource.resource,
+        _finding(resource),
+        Cell(f"{resource.share_of_polls:.1%}", bar=resource.share_of_polls),
+        Cell(amount(resource.spend), bar=resource.spend / largest_spend),
+        Cell(f"{lost.value:.3f}", f"({lost.low:.3f} to {lost.high:.3f})"),
+        amount(resource.spend_without),
+    ]
+
+
+def _finding(resource: ResourceContribution) -> str:
+    if not resource.share_of_polls:
         return "not polled"
-    if worth.f1_lost_without.low > 0:
+    if resource.f1_lost_without.low > 0:
         return "earns its price"
-    return "better without it" if worth.f1_lost_without.high < 0 else "no clear loss without it"
+    return "better without it" if resource.f1_lost_without.high < 0 else "no clear loss without it"
 
 
-def _deadlines(page: Sheet, evaluation: Evaluation) -> None:
+def _add_deadlines(page: Page, evaluation: EvaluationFigures, with_charts: bool) -> None:
     page.section(
         "How short can the deadline be?",
         f"With the recorded latencies, at the chosen budget. Marked: the shortest within {TOLERANCE} of the best F1."
         + ("" if evaluation.budget_given or not evaluation.baselines else " The baselines have no spending limit."),
     )
-    if isinstance(page, Page):
-        draw_deadlines(page, evaluation)
+    if with_charts:
+        charts.draw_deadlines(page, evaluation)
     for model in evaluation.models:
         points = model.by_deadline
-        rows = [[duration(point.budget.get("deadline", DEFAULT_DEADLINE)), *_cells(point)] for point in points]
-        page.table([f"Deadline for {model.name}", *SCORES], rows, marked=[points.index(good_enough(points)[0])])
+        rows = [[duration(point.budget.get("deadline", DEFAULT_DEADLINE)), *_score_cells(point)] for point in points]
+        page.table([f"Deadline for {model.name}", *SCORE_COLUMNS], rows, marked=[points.index(good_enough(points)[0])])
 
 
-def _predicates(page: Sheet, models: Sequence[ModelResult]) -> None:
+def _add_predicates(page: Page, models: Sequence[ModelResult]) -> None:
     page.section("Which predicates are hard?", "At the chosen budget, hardest first.")
     for model in models:
         ranked = sorted(model.chosen.by_predicate.items(), key=lambda item: item[1].f1.value)
-        rows = [[name, f"{scores.queries:,}", *_cells(scores)] for name, scores in ranked]
-        header = [f"Predicates of {model.name}", "Queries", *SCORES]
+        rows = [[name, f"{scores.queries:,}", *_score_cells(scores)] for name, scores in ranked]
+        header = [f"Predicates of {model.name}", "Queries", *SCORE_COLUMNS]
         page.table(header, rows[:PREDICATES_SHOWN])
         if rest := rows[PREDICATES_SHOWN:]:
             page.table(header, rest, folded=f"{len(rest):,} more predicates")
 
 
-def _cells(scores: Scores) -> list[str | Cell]:
+def _score_cells(scores: Scores) -> list[str | Cell]:
+    ratios = scores.f1, scores.precision, scores.recall, scores.precision_no
     return [
-        *map(share, (scores.f1, scores.precision, scores.recall, scores.precision_no)),
+        *(Cell(f"{ratio.value:.3f}", f"±{(ratio.high - ratio.low) / 2:.3f}") if ratio else "–" for ratio in ratios),
         f"{scores.coverage.value:.1%}",
         amount(scores.spend.value),
         duration(scores.seconds.value),
         duration(scores.seconds_p95),
     ]
+
+
+def _flags(budget: Mapping[str, Any]) -> str:
+    """A budget as it is typed on the command line."""
+    return " ".join(f"--{name.replace('_', '-')} {_flag_value(value)}" for name, value in budget.items())
+
+
+def _spending_flag(budget: Mapping[str, Any]) -> str:
+    """The one option that a sweep of spend varies."""
+    return next((_flags({name: budget[name]}) for name in ("mean_spend", "max_spend") if name in budget), "no limit")
+
+
+def _flag_value(value: float | Mapping[str, float]) -> str:
+    if isinstance(value, Mapping):
+        return ",".join(f"{side}={_flag_value(number)}" for side, number in value.items())
+    return np.format_float_positional(value, trim="-")

@@ -14,7 +14,7 @@ def save_report(evaluation: Evaluation, path: PathLike) -> None:
     """Write an evaluation of a yes-rate knowledge base as one HTML page."""
     fit = evaluation.fit
     page = Page("Yes-rate knowledge base", f"Priors from the {fit.settings.network} network")
-    page.tiles(
+    page.headlines(
         {
             "entities": f"{fit.entities:,}",
             "attributes": f"{fit.attributes:,}",

@@ -6,7 +6,7 @@ AWKWARD = "</svg><script>document.title = 1</script> <b>$x^2$ & \\frac 東京"
 def test_names_appear_as_text_in_every_part(browse, tmp_path):
     page = Page(AWKWARD, AWKWARD)
     page.section(AWKWARD, AWKWARD)
-    page.tiles({AWKWARD: AWKWARD})
+    page.headlines({AWKWARD: AWKWARD})
     page.table([AWKWARD, "share"], [[AWKWARD, Cell("50%", AWKWARD, bar=0.5)]], folded=AWKWARD)
     with page.figure(AWKWARD, wide=True) as axes:
         axes.plot([0, 1], label=AWKWARD)

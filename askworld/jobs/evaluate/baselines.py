@@ -5,7 +5,7 @@ from askworld.agents.baselines.fan_out import FanOut
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.errors import DataError
 from askworld.core.recording import Recording, check_both_classes
-from askworld.jobs.evaluate.held_out import Notes, sample
+from askworld.jobs.evaluate.held_out import sample
 from askworld.model import Model
 from askworld.progress import progress
 from askworld.registry import registry
@@ -14,12 +14,12 @@ MAX_LABELS = 20_000
 MAX_WORK = 2e9  # labels × polls², which is how the time to rank polls greedily grows
 
 
-def fit_baselines(recording: Recording, model: Model, notes: Notes) -> dict[str, Model]:
+def fit_baselines(recording: Recording, model: Model, notes: list[str]) -> dict[str, Model]:
     """Fan-out and the waterfall borrow the model's integrator, so that they differ from it only in what they poll."""
     training = recording.aligned(model.catalog).training()
     data = sample(training, MAX_LABELS)
     if len(data) * len(data.catalog.polls) ** 2 > MAX_WORK:
-        notes.add(f"No baselines: with {len(data.catalog.polls):,} polls they would take minutes to fit.")
+        notes.append(f"No baselines: with {len(data.catalog.polls):,} polls they would take minutes to fit.")
         return {}
     fitted = {}
     try:
@@ -29,8 +29,8 @@ def fit_baselines(recording: Recording, model: Model, notes: Notes) -> dict[str,
             agent = kind(integrator=model.policy.integrator) if issubclass(kind, FanOut) else kind()
             fitted[name] = Model(name, data.catalog, data.latency, agent.fit(data, 0), HeldOutEpisodes.measure([]))
     except DataError as error:
-        notes.add(f"No baselines: {error}.")
+        notes.append(f"No baselines: {error}.")
         return {}
     if len(data) < len(training):
-        notes.add(f"The baselines learned from {len(data):,} of the {len(training):,} training labels.")
+        notes.append(f"The baselines learned from {len(data):,} of the {len(training):,} training labels.")
     return fitted

@@ -17,38 +17,30 @@ MAX_LABELS = 50_000
 log = logging.getLogger("askworld")
 
 
-class Notes(list[str]):
-    """What a reader must know before trusting the figures."""
-
-    def add(self, note: str) -> None:
-        if note not in self:
-            self.append(note)
-
-
-def hold_out(recording: Recording, models: Mapping[str, Model], notes: Notes) -> tuple[Recording, dict[str, Model]]:
+def hold_out(recording: Recording, models: Mapping[str, Model], notes: list[str]) -> tuple[Recording, dict[str, Model]]:
     """A recording with a test split, and models that never saw it. One that did is trained again without it."""
     if not recording.labels.test.any():
         test = recording.folds(FOLDS, seed=0) == 0
         recording = replace(recording, labels=recording.labels._replace(test=test))
-        notes.add("No label has split=test, so a fifth of the instances was held out for this evaluation.")
-    fair = {}
+        notes.append("No label has split=test, so a fifth of the instances was held out for this evaluation.")
+    unbiased = {}
     for name, model in models.items():
         recording.aligned(model.catalog)  # refuses a model of other resources before any training
         if not model.learned_from(recording.testing()):
-            fair[name] = model
+            unbiased[name] = model
             continue
         log.warning(
             "%s learned from the labels that it would be scored on; training %s without them", name, model.agent
         )
-        fair[f"{name} (retrained)"] = train(recording, model.agent)
-        notes.add(
+        unbiased[f"{name} (retrained)"] = train(recording, model.agent)
+        notes.append(
             f"{name} learned from the held-out labels, so its figures are those of a new {model.agent} model,"
             " trained on the other labels with default settings."
         )
-    return recording, fair
+    return recording, unbiased
 
 
-def scored_labels(recording: Recording, models: Mapping[str, Model], notes: Notes) -> Recording:
+def scored_labels(recording: Recording, models: Mapping[str, Model], notes: list[str]) -> Recording:
     """The test labels of the predicates that every model knows."""
     test, names = recording.testing(), recording.catalog.predicates
     known = np.array([all(name in model.catalog.predicates for model in models.values()) for name in names])
@@ -57,13 +49,13 @@ def scored_labels(recording: Recording, models: Mapping[str, Model], notes: Note
         raise DataError(f"the test labels are about {listed(names)}, and not every model knows any one of them")
     if not shared.all():
         left_out = listed(names[number] for number in np.unique(test.labels.predicate[~shared]))
-        notes.add(f"Left out, as not every model knows them: {left_out}.")
+        notes.append(f"Left out, as not every model knows them: {left_out}.")
     if shared.sum() > MAX_LABELS:
-        notes.add(f"Scored on a random sample of the {shared.sum():,} test labels.")
+        notes.append(f"Scored on a random sample of the {shared.sum():,} test labels.")
     return sample(test.subset(shared), MAX_LABELS)
 
 
 def sample(recording: Recording, labels: int) -> Recording:
-    """About that many labels at most, of whole instances."""
+    """A random sample of whole instances, with at most about that many labels."""
     chance = np.random.default_rng(0).random(len(recording.instances))
     return recording.subset(chance[recording.labels.instance] * len(recording) < labels)

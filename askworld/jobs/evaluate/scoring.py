@@ -10,13 +10,13 @@ from askworld.core.arrays import Bools, Floats
 from askworld.core.metrics import belief_bins, f1
 from askworld.core.recording import Recording
 from askworld.jobs.evaluate.runs import Run
-from askworld.report.results import Bin, Estimate, Scores
+from askworld.report.results import BootstrapEstimate, ReliabilityBin, Scores
 
 RESAMPLES = 400
 CURVE_POINTS = 200
 
 
-class Scorer:
+class BootstrapScorer:
     """Scores runs over a recording's labels. All share the same resamples, so differences between them are paired.
 
     In its arrays the last axis holds the labels as they are, then each resample.
@@ -35,7 +35,7 @@ class Scorer:
         self._queries, self._true = self._totals(np.ones(len(recording))), self._totals(self.truth)
 
     def scores(self, run: Run, *, by_predicate: bool) -> tuple[Scores, dict[str, Scores]]:
-        """Of all the queries, and of each predicate's."""
+        """The scores of all the queries, and of each predicate's."""
         summed = run.says_yes, run.says_yes & self.truth, run.says_no, run.says_no & ~self.truth, run.spent, run.seconds
         totals = np.stack([self._queries, self._true, *(self._totals(values) for values in summed)])
         f1s = self._f1s(right=totals[3], calls=totals[2])
@@ -45,10 +45,10 @@ class Scorer:
         }
         return _scores(totals.sum(axis=1), np.nanmean(f1s, axis=0), run.seconds), each
 
-    def f1_lost(self, run: Run, poorer: Run) -> Estimate:
+    def f1_lost(self, run: Run, run_without: Run) -> BootstrapEstimate:
         with_it, without = (
             np.nanmean(self._f1s(self._totals(says_yes & self.truth), self._totals(says_yes)), axis=0)
-            for says_yes in (run.says_yes, poorer.says_yes)
+            for says_yes in (run.says_yes, run_without.says_yes)
         )
         return _estimate(with_it - without)
 
@@ -72,10 +72,12 @@ def precision_recall(truth: Bools, probability: Floats) -> list[tuple[float, flo
     return [(float(right[cut] / (cut + 1)), float(right[cut] / max(right[-1], 1))) for cut in cuts]
 
 
-def reliability(truth: Bools, probability: Floats) -> list[Bin]:
+def reliability(truth: Bools, probability: Floats) -> list[ReliabilityBin]:
     bins = belief_bins(probability)
     members = (bins == number for number in np.unique(bins))
-    return [Bin(float(probability[rows].mean()), float(truth[rows].mean()), int(rows.sum())) for rows in members]
+    return [
+        ReliabilityBin(float(probability[rows].mean()), float(truth[rows].mean()), int(rows.sum())) for rows in members
+    ]
 
 
 def _scores(totals: Floats, f1s: Floats, seconds: Floats) -> Scores:
@@ -89,11 +91,12 @@ def _scores(totals: Floats, f1s: Floats, seconds: Floats) -> Scores:
     return Scores(len(seconds), _estimate(f1s), precision, recall, precision_no, coverage, spend, mean_seconds, slow)
 
 
-def _ratio(part: Floats, whole: Floats) -> Estimate:
+def _ratio(part: Floats, whole: Floats) -> BootstrapEstimate:
     return _estimate(part[whole > 0] / whole[whole > 0])
 
 
-def _estimate(samples: Floats) -> Estimate:
+def _estimate(samples: Floats) -> BootstrapEstimate:
+    """The percentile bootstrap: sample 0 is the value, and the middle 95% of the samples are its interval."""
     ordered = np.sort(samples[~np.isnan(samples)])
     tail = int(0.025 * len(ordered))
-    return Estimate(float(samples[0]), float(ordered[tail]), float(ordered[-1 - tail]))
+    return BootstrapEstimate(float(samples[0]), float(ordered[tail]), float(ordered[-1 - tail]))

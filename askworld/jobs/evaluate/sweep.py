@@ -11,11 +11,10 @@ from msgspec.structs import astuple
 from askworld.core.metrics import calibration_error
 from askworld.core.query import Budget
 from askworld.core.recording import Recording
-from askworld.jobs.evaluate.held_out import Notes
 from askworld.jobs.evaluate.runs import Run, run
-from askworld.jobs.evaluate.scoring import Scorer, precision_recall, reliability
+from askworld.jobs.evaluate.scoring import BootstrapScorer, precision_recall, reliability
 from askworld.model import Model
-from askworld.report.results import Curves, ModelResult, Point, Worth, good_enough
+from askworld.report.results import BudgetCurves, BudgetScores, ModelResult, ResourceContribution, good_enough
 
 SPEND_STEPS = (1, 1.5, 2, 3, 5, 7)
 DEADLINE_STEPS = (1, 2, 3, 5)
@@ -26,46 +25,50 @@ SPEND_RANGE, DEADLINE_RANGE = 400, 100
 class Sweep:
     """Varies the spend of `budget`, and then its deadline, keeping the rest."""
 
-    def __init__(self, model: Model, test: Recording, scorer: Scorer, budget: Budget) -> None:
+    def __init__(self, model: Model, test: Recording, scorer: BootstrapScorer, budget: Budget) -> None:
         self._model, self._test, self._scorer, self._budget = model, test.aligned(model.catalog), scorer, budget
         self._spend_key = "mean_spend" if model.policy.has_exchange_rate else "max_spend"
         self._runs: dict[Budget, Run] = {}
 
-    def as_baseline(self, name: str, *, deadlines: bool) -> Curves:
+    def as_baseline(self, name: str, *, deadlines: bool) -> BudgetCurves:
         by_spend = [self._point(budget, by_predicate=False) for budget in self._spend_budgets()]
-        hurried = self._deadline_budgets(self._budget) if deadlines else []
-        return Curves(name, by_spend, [self._point(budget, by_predicate=False) for budget in hurried])
+        by_deadline = self._deadline_budgets(self._budget) if deadlines else []
+        return BudgetCurves(name, by_spend, [self._point(budget, by_predicate=False) for budget in by_deadline])
 
-    def as_model(self, name: str, notes: Notes) -> ModelResult:
+    def as_model(self, name: str, notes: list[str]) -> ModelResult:
         budgets = self._spend_budgets()
         by_spend = list(map(self._point, budgets))
         cheapest = min(good_enough(by_spend), key=lambda point: point.spend.value)
         budget = self._budget if limits_spend(self._budget) else budgets[by_spend.index(cheapest)]
         chosen, truth = self._run(budget), self._scorer.truth
         if chosen.note:
-            notes.add(f"{name}: {chosen.note}")
+            notes.append(f"{name}: {chosen.note}")
         return ModelResult(
             name,
             by_spend,
             list(map(self._point, self._deadline_budgets(budget))),
             by_spend[budgets.index(budget)],
-            sorted((self._worth(name, budget) for name in self._model.catalog.resources), key=lambda one: -one.spend),
+            sorted(
+                (self._contribution(name, budget) for name in self._model.catalog.resources), key=lambda one: -one.spend
+            ),
             precision_recall(truth, chosen.probability),
             reliability(truth, chosen.probability),
             calibration_error(truth, chosen.probability),
         )
 
     def _spend_budgets(self) -> list[Budget]:
-        """Round amounts up to what the model spends unasked, with the budget as it was given."""
+        """Round spends below what the model spends with no limit, then that and the given budget, tightest first."""
         given, costs = self._budget, self._test.costs
-        free = replace(given, mean_spend=math.inf)
-        spent = self._run(free).spent
+        unlimited = replace(given, mean_spend=math.inf)
+        spent = self._run(unlimited).spent
         most = spent.mean() if self._model.policy.has_exchange_rate else spent.max()
         least = max(
             costs.price[costs.price > 0].min(initial=math.inf), (costs.allowed @ costs.price).max() / SPEND_RANGE
         )
-        capped = [replace(free, **{self._spend_key: amount}) for amount in _round_numbers(least, most, SPEND_STEPS)]  # type: ignore[arg-type]
-        return sorted(dict.fromkeys([*capped, given, free]), key=lambda one: min(one.max_spend, one.mean_spend))
+        capped = [
+            replace(unlimited, **{self._spend_key: amount}) for amount in _round_numbers(least, most, SPEND_STEPS)
+        ]  # type: ignore[arg-type]
+        return sorted(dict.fromkeys([*capped, given, unlimited]), key=lambda one: min(one.max_spend, one.mean_spend))
 
     def _deadline_budgets(self, budget: Budget) -> list[Budget]:
         """From about the quickest poll to a few of the slowest in a row."""
@@ -79,16 +82,16 @@ class Sweep:
             self._runs[budget] = run(self._model, self._test, budget)
         return self._runs[budget]
 
-    def _point(self, budget: Budget, *, by_predicate: bool = True) -> Point:
+    def _point(self, budget: Budget, *, by_predicate: bool = True) -> BudgetScores:
         scores, each = self._scorer.scores(self._run(budget), by_predicate=by_predicate)
-        return Point(*astuple(scores), budget=_options(budget), by_predicate=each)  # type: ignore[misc]
+        return BudgetScores(*astuple(scores), budget=_options(budget), by_predicate=each)  # type: ignore[misc]
 
-    def _worth(self, resource: str, budget: Budget) -> Worth:
+    def _contribution(self, resource: str, budget: Budget) -> ResourceContribution:
         own = np.array([poll.resource == resource for poll in self._model.catalog.polls])
         usual = self._run(budget)
         made = usual.launches * own
         without = run(self._model, self._test, budget, available=~own) if made.any() else usual
-        return Worth(
+        return ResourceContribution(
             resource,
             float(made.sum() / max(usual.launches.sum(), 1)),
             float(made @ self._test.costs.price / len(self._test)),

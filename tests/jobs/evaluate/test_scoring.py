@@ -6,7 +6,7 @@ import pytest
 from askworld.core.catalog import Catalog
 from askworld.core.recording import Labels
 from askworld.jobs.evaluate.runs import Run
-from askworld.jobs.evaluate.scoring import Scorer, precision_recall, reliability
+from askworld.jobs.evaluate.scoring import BootstrapScorer, precision_recall, reliability
 from tests.worlds import noisy_world
 
 WORLD = noisy_world(10)
@@ -17,7 +17,7 @@ def scores(instance, predicate, truth, verdicts):
     catalog = Catalog(["a", "b", "c", "d"], WORLD.catalog.polls, WORLD.catalog.features, WORLD.catalog.resources)
     verdicts, amounts = np.array(list(verdicts)), np.arange(len(truth), dtype=float)
     run = Run(verdicts == "y", verdicts == "n", amounts * 0, amounts, amounts / 10, np.zeros(0), None)
-    return Scorer(replace(WORLD, labels=labels, catalog=catalog)).scores(run, by_predicate=True)
+    return BootstrapScorer(replace(WORLD, labels=labels, catalog=catalog)).scores(run, by_predicate=True)
 
 
 def test_scores_match_a_count_by_hand():

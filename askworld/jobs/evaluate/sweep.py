@@ -43,14 +43,13 @@ class Sweep:
         chosen, truth = self._run(budget), self._scorer.truth
         if chosen.note:
             notes.append(f"{name}: {chosen.note}")
+        resources = [self._contribution(resource, budget) for resource in self._model.catalog.resources]
         return ModelResult(
             name,
             by_spend,
             list(map(self._point, self._deadline_budgets(budget))),
             by_spend[budgets.index(budget)],
-            sorted(
-                (self._contribution(name, budget) for name in self._model.catalog.resources), key=lambda one: -one.spend
-            ),
+            sorted(resources, key=lambda resource: -resource.spend),
             precision_recall(truth, chosen.probability),
             reliability(truth, chosen.probability),
             calibration_error(truth, chosen.probability),
@@ -65,9 +64,8 @@ class Sweep:
         least = max(
             costs.price[costs.price > 0].min(initial=math.inf), (costs.allowed @ costs.price).max() / SPEND_RANGE
         )
-        capped = [
-            replace(unlimited, **{self._spend_key: amount}) for amount in _round_numbers(least, most, SPEND_STEPS)
-        ]  # type: ignore[arg-type]
+        amounts = _round_numbers(least, most, SPEND_STEPS)
+        capped = [replace(unlimited, **{self._spend_key: amount}) for amount in amounts]  # type: ignore[arg-type]
         return sorted(dict.fromkeys([*capped, given, unlimited]), key=lambda one: min(one.max_spend, one.mean_spend))
 
     def _deadline_budgets(self, budget: Budget) -> list[Budget]:

@@ -4,14 +4,12 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import askworld
 from askworld.cli.options import PATH, precision_option, together
-
-if TYPE_CHECKING:
-    from askworld.plugins.yesrate import YesRateKB
 
 kb_argument = click.argument("path", metavar="KB", type=PATH)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -41,7 +39,7 @@ def add(path: Path, votes: Path | None, entities: Path | None, again: bool) -> N
     """Import VOTES, as entity,attribute,yes,no or entity,attribute,vote. Makes KB if need be."""
     if votes is None and entities is None:
         raise click.UsageError("give a table of votes, --entities, or both")
-    with _open(path, create=True) as kb:
+    with askworld.YesRateKB(path, create=True) as kb:
         added = kb.add(votes, entities=entities, again=again)
         click.echo(
             f"Added {added.votes:,} votes, {added.abstentions:,} abstentions, {added.entities:,} new entities"
@@ -63,13 +61,13 @@ def add(path: Path, votes: Path | None, entities: Path | None, again: bool) -> N
 @click.option("--seed", default=0, show_default=True)
 def fit(path: Path, **settings: Any) -> None:
     """Learn every pair's prior, and measure what precision the votes back."""
-    with _open(path) as kb:
+    with askworld.YesRateKB(path) as kb:
         result = kb.fit(**settings)
         click.echo(
             f"Fitted {result.entities:,} entities by {result.attributes:,} attributes on {result.voted_pairs:,} voted"
             f" pairs. Held-out log loss {result.loss:.3f}; base rates give {result.base_loss:.3f}."
         )
-        _explain(kb, {})
+        _print_refusals(kb, {})
 
 
 @command.command()
@@ -81,14 +79,14 @@ def fit(path: Path, **settings: Any) -> None:
 @json_option
 def query(path: Path, attribute: str, verdict: str, entity: str | None, as_json: bool, **options: Any) -> None:
     """List the entities that have ATTRIBUTE, surest first."""
-    from askworld.plugins.yesrate import Call
+    from askworld.plugins.yesrate import PairCall
 
-    with _open(path) as kb:
+    with askworld.YesRateKB(path) as kb:
         if entity is None:
-            _print(Call._fields, kb.query(attribute, verdict=verdict, **options), as_json)
-            _explain(kb, options)
+            _print_rows(PairCall._fields, kb.query(attribute, verdict=verdict, **options), as_json)
+            _print_refusals(kb, options)
         else:
-            _print(Call._fields, [kb.lookup(entity, attribute, **options)], as_json)
+            _print_rows(PairCall._fields, [kb.lookup(entity, attribute, **options)], as_json)
 
 
 @command.command()
@@ -102,10 +100,10 @@ def export(path: Path, output: Path, ray: str | None, **options: Any) -> None:
     from askworld.jobs.cluster import mapping
 
     CALLS.check(output, path)
-    with _open(path) as kb, mapping(ray) as mapped:
+    with askworld.YesRateKB(path) as kb, mapping(ray) as mapped:
         counts = kb.export(output, map=mapped, **options)
         click.echo(f"Wrote {output}: " + ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items()) + ".")
-        _explain(kb, options)
+        _print_refusals(kb, options)
 
 
 @command.command("next")
@@ -116,11 +114,11 @@ def export(path: Path, output: Path, ray: str | None, **options: Any) -> None:
 @json_option
 def next_(path: Path, count: int, attribute: str | None, as_json: bool, **options: Any) -> None:
     """List the pairs where one more vote is most likely to settle a call."""
-    from askworld.plugins.yesrate import Question
+    from askworld.plugins.yesrate import SuggestedVote
 
-    with _open(path) as kb:
-        _print(Question._fields, kb.next(count, attribute=attribute, **options), as_json)
-        _explain(kb, options)
+    with askworld.YesRateKB(path) as kb:
+        _print_rows(SuggestedVote._fields, kb.next(count, attribute=attribute, **options), as_json)
+        _print_refusals(kb, options)
 
 
 @command.command()
@@ -135,7 +133,7 @@ def evaluate(path: Path, gold: Path | None, output: Path | None, as_json: bool, 
 
     if output:
         REPORT.check(output, path, gold)
-    with _open(path) as kb:
+    with askworld.YesRateKB(path) as kb:
         evaluation = kb.evaluate(gold, **options)
     click.echo(json.dumps(evaluation.to_dict()) if as_json else evaluation)
     if output:
@@ -144,13 +142,7 @@ def evaluate(path: Path, gold: Path | None, output: Path | None, as_json: bool, 
         save_report(evaluation, output)
 
 
-def _open(path: Path, *, create: bool = False) -> "YesRateKB":
-    from askworld.plugins.yesrate import YesRateKB
-
-    return YesRateKB(path, create=create)
-
-
-def _print(header: Sequence[str], rows: Sequence[Sequence[object]], as_json: bool) -> None:
+def _print_rows(header: Sequence[str], rows: Sequence[Sequence[object]], as_json: bool) -> None:
     from askworld.data.tables import write_rows
 
     if as_json:
@@ -160,6 +152,6 @@ def _print(header: Sequence[str], rows: Sequence[Sequence[object]], as_json: boo
         write_rows(sys.stdout, ([round(cell, 4) if isinstance(cell, float) else cell for cell in row] for row in rows))
 
 
-def _explain(kb: "YesRateKB", options: dict[str, Any]) -> None:
+def _print_refusals(kb: "askworld.YesRateKB", options: dict[str, Any]) -> None:
     for refusal in kb.refusals(**options).values():
         click.echo(f"note: {refusal}; pairs that lean that way are unknown until their own votes settle them", err=True)

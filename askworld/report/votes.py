@@ -4,14 +4,19 @@ import numpy as np
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from askworld.data.files import PathLike
-from askworld.plugins.yesrate.evaluation import Evaluation, Reliability
+from askworld.plugins.yesrate.evaluation import KBEvaluation, ReliabilityCurve
 from askworld.report.page import Cell, Page
 
 HEAT_MAP_ATTRIBUTES = 24
 
 
-def save_report(evaluation: Evaluation, path: PathLike) -> None:
-    """Write an evaluation of a yes-rate knowledge base as one HTML page."""
+def save_report(evaluation: KBEvaluation, path: PathLike) -> None:
+    """Write the evaluation of a yes-rate knowledge base as one self-contained HTML page.
+
+    Args:
+        evaluation: What `YesRateKB.evaluate` returned.
+        path: The file to write or replace.
+    """
     fit = evaluation.fit
     page = Page("Yes-rate knowledge base", f"Priors from the {fit.settings.network} network")
     page.headlines(
@@ -24,19 +29,19 @@ def save_report(evaluation: Evaluation, path: PathLike) -> None:
         }
     )
     if evaluation.promised:
-        _promise(page, evaluation)
+        _add_promise(page, evaluation)
     if evaluation.scores:
-        _scores(page, evaluation)
+        _add_scores(page, evaluation)
     page.section("Calibration", "Each prior is held out from its pair's votes. Calibrated ones follow the diagonal.")
     for curve in evaluation.reliability:
-        _reliability(page, curve)
-    _tau(page, evaluation)
+        _add_reliability(page, curve)
+    _add_tau_histogram(page, evaluation)
     if len(evaluation.attributes) > 1:
-        _relatedness(page, evaluation)
+        _add_relatedness(page, evaluation)
     page.save(path)
 
 
-def _promise(page: Page, evaluation: Evaluation) -> None:
+def _add_promise(page: Page, evaluation: KBEvaluation) -> None:
     page.section(
         "The promise",
         "A call is right if it agrees with the majority of three fresh voters. The estimate and its 95% lower bound"
@@ -46,7 +51,7 @@ def _promise(page: Page, evaluation: Evaluation) -> None:
         [
             side,
             promised.status,
-            *map(_figure, (promised.target, promised.threshold, promised.estimate, promised.bound)),
+            *map(_number, (promised.target, promised.threshold, promised.estimate, promised.bound)),
             "{:.2g} to {:.2g}".format(*promised.tau_factors),
         ]
         for side, promised in evaluation.promised.items()
@@ -54,7 +59,7 @@ def _promise(page: Page, evaluation: Evaluation) -> None:
     page.table(["Class", "Status", "Target", "Least confidence", "Estimate", "Bound", "τ times"], rows, names=2)
 
 
-def _scores(page: Page, evaluation: Evaluation) -> None:
+def _add_scores(page: Page, evaluation: KBEvaluation) -> None:
     page.section(f"Against {evaluation.gold_labels:,} gold labels", "Intervals are exact, at 90%.")
     if evaluation.fit.gold_labels:
         page.text("The fit was given gold labels. If these are the same, its precision here is no test.", warning=True)
@@ -63,9 +68,9 @@ def _scores(page: Page, evaluation: Evaluation) -> None:
             rule,
             side,
             f"{score.calls:,}",
-            _share(score.precision, score.precision_interval),
-            _share(score.recall, score.recall_interval),
-            _figure(score.f1),
+            _with_interval(score.precision, score.precision_interval),
+            _with_interval(score.recall, score.recall_interval),
+            _number(score.f1),
         ]
         for rule, sides in evaluation.scores.items()
         for side, score in sides.items()
@@ -73,7 +78,7 @@ def _scores(page: Page, evaluation: Evaluation) -> None:
     page.table(["Rule", "Class", "Calls", "Precision", "Recall", "F1"], rows, names=2, marked=(0, 1))
 
 
-def _reliability(page: Page, curve: Reliability) -> None:
+def _add_reliability(page: Page, curve: ReliabilityCurve) -> None:
     outcome = f"{curve.yes} yes and {curve.votes - curve.yes} no"
     if not curve.pairs:
         page.text(f"Too few pairs have {curve.votes} votes to plot {outcome}.")
@@ -85,7 +90,7 @@ def _reliability(page: Page, curve: Reliability) -> None:
         axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Predicted chance", ylabel="Observed share")
 
 
-def _tau(page: Page, evaluation: Evaluation) -> None:
+def _add_tau_histogram(page: Page, evaluation: KBEvaluation) -> None:
     with page.figure("τ: how many votes each prior is worth") as axes:
         axes.stairs(evaluation.tau_counts, evaluation.tau_edges, fill=True)
         axes.set(xlabel="τ", ylabel="Pairs")
@@ -94,7 +99,7 @@ def _tau(page: Page, evaluation: Evaluation) -> None:
         axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def _relatedness(page: Page, evaluation: Evaluation) -> None:
+def _add_relatedness(page: Page, evaluation: KBEvaluation) -> None:
     page.section("Relatedness", "Entities on which two attributes' majorities agree, less those where they disagree.")
     matrix = np.array(evaluation.relatedness)
     # The strongest links of either sign, since agreeing on "no" would otherwise crowd out every opposition.
@@ -114,9 +119,9 @@ def _relatedness(page: Page, evaluation: Evaluation) -> None:
         axes.grid(False)
 
 
-def _figure(value: float | None) -> str:
+def _number(value: float | None) -> str:
     return "–" if value is None else f"{value:.3f}"
 
 
-def _share(value: float | None, interval: tuple[float, float]) -> Cell:
-    return Cell(_figure(value), "" if value is None else "{:.3f}–{:.3f}".format(*interval), value)
+def _with_interval(value: float | None, interval: tuple[float, float]) -> Cell:
+    return Cell(_number(value), "" if value is None else "{:.3f}–{:.3f}".format(*interval), value)

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from askworld.plugins.yesrate import snapshot
+from askworld.plugins.yesrate import loading
 from tests.plugins.yesrate import crowds
 from tests.report import conftest
 
@@ -67,7 +67,7 @@ def test_the_report_shows_scores_and_plots_with_names_as_text(cli, fitted, kb_pa
 
 
 def test_export_on_ray_equals_export_here(cli, kb_path, tmp_path, ray_address, monkeypatch):
-    monkeypatch.setattr(snapshot, "BLOCK_PAIRS", 1_000)
+    monkeypatch.setattr(loading, "BLOCK_PAIRS", 1_000)
     assert cli("votes", "export", kb_path, "-o", tmp_path / "here.csv").status == 0
     assert cli("votes", "export", kb_path, "-o", tmp_path / "ray.csv", "--ray", ray_address).status == 0
     assert (tmp_path / "ray.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()

@@ -4,7 +4,7 @@ After Kobren et al., "Constructing High Precision Knowledge Bases with Subjectiv
 """
 
 from .beliefs import Belief
-from .calls import Call, Question
+from .calls import PairCall, SuggestedVote
 from .kb import YesRateKB
 
-__all__ = ["Belief", "Call", "Question", "YesRateKB"]
+__all__ = ["Belief", "PairCall", "SuggestedVote", "YesRateKB"]

@@ -13,14 +13,14 @@ Values: TypeAlias = Any
 PACKED = np.dtype([("logit_mu", "<f2"), ("log_tau", "<f2"), ("logit_at_fit", "<f2")])
 # The uniform prior, Beta(1, 1), which stands wherever a fit has nothing to say, packs to zeros.
 UNIFORM = np.zeros((), PACKED)
-_TAU_UNIT = 2.0
+UNIFORM_TAU = 2.0
 
 
 def pack(logit_mu: Values, log_tau: Values, yes: Values, no: Values) -> Values:
-    """Fitted priors in their stored form, in which none is exactly the uniform one."""
+    """Fitted priors in their stored form. One that would equal `UNIFORM` is nudged, so that it counts as fitted."""
     packed = np.zeros(np.shape(logit_mu), PACKED)
     packed["logit_mu"] = np.clip(logit_mu, -12, 12)
-    packed["log_tau"] = np.clip(log_tau - np.log(_TAU_UNIT), -5, 8)
+    packed["log_tau"] = np.clip(log_tau - np.log(UNIFORM_TAU), -5, 8)
     packed["log_tau"][packed == UNIFORM] = np.finfo(np.float16).eps
     majority = Belief.unpack_array(packed, yes, no).majority.clip(1e-9, 1 - 1e-9)
     packed["logit_at_fit"] = np.log(majority / (1 - majority))
@@ -29,18 +29,29 @@ def pack(logit_mu: Values, log_tau: Values, yes: Values, no: Values) -> Values:
 
 @dataclass(slots=True)
 class Belief:
-    """θ ~ Beta(μτ, (1 - μ)τ) before the votes. The properties describe the posterior."""
+    """The belief about one pair's yes rate θ or, with arrays for fields, about many. Properties describe the posterior.
+
+        prior:      θ ~ Beta(μτ, (1 - μ)τ)
+        posterior:  θ ~ Beta(α, β),  α = μτ + yes,  β = (1 - μ)τ + no
+
+    Attributes:
+        mu: The prior's mean, μ.
+        tau: The prior's strength, τ: how many votes it is worth.
+        yes: The number of yes votes.
+        no: The number of no votes.
+        majority_at_fit: What `majority` was with only the votes that the last fit saw.
+    """
 
     mu: Values
     tau: Values
     yes: Values = 0
     no: Values = 0
-    majority_at_fit: Values = 0.5  # What `majority` was, with only the votes that the last fit saw.
+    majority_at_fit: Values = 0.5
 
     @classmethod
     def unpack(cls, logit_mu: Values, log_tau: Values, logit_at_fit: Values, yes: Values, no: Values) -> "Belief":
         """The belief that a stored prior and its votes stand for."""
-        return cls(1 / (1 + np.e**-logit_mu), _TAU_UNIT * np.e**log_tau, yes, no, 1 / (1 + np.e**-logit_at_fit))
+        return cls(1 / (1 + np.e**-logit_mu), UNIFORM_TAU * np.e**log_tau, yes, no, 1 / (1 + np.e**-logit_at_fit))
 
     @classmethod
     def unpack_array(cls, packed: Values, yes: Values, no: Values) -> "Belief":
@@ -71,7 +82,7 @@ class Belief:
     @property
     def fitted(self) -> Values:
         """Whether the prior comes from a fit, rather than being the uniform stand-in."""
-        return (self.mu != 0.5) | (self.tau != _TAU_UNIT)
+        return (self.mu != 0.5) | (self.tau != UNIFORM_TAU)
 
     @property
     def votes(self) -> Values:
@@ -87,11 +98,13 @@ class Belief:
 
     @property
     def yes_rate(self) -> Values:
+        """The expected yes rate: E[θ] = α / (α + β)."""
         return self.alpha / (self.tau + self.votes)
 
     @property
     def majority(self) -> Values:
         """The chance that two or more of three fresh voters say yes: E[3θ² - 2θ³]."""
+        # With s = α + β and m = α / s, that is m + m(1 - m)(2m - 1) · s² / ((s + 1)(s + 2)).
         strength = self.tau + self.votes
         mean = self.alpha / strength
         independence = strength * strength / ((strength + 1) * (strength + 2))
@@ -99,9 +112,6 @@ class Belief:
 
     def prior(self) -> "Belief":
         return Belief(self.mu, self.tau)
-
-    def votes_alone(self) -> "Belief":
-        return Belief(0.5, _TAU_UNIT, self.yes, self.no)
 
     def mirrored(self) -> "Belief":
         """The same belief about the no rate."""
@@ -111,9 +121,9 @@ class Belief:
         return Belief(self.mu, self.tau, self.yes + yes, self.no + no, self.majority_at_fit)
 
     def interval(self, level: float = 0.9) -> tuple[Values, Values]:
-        """The central interval that holds θ with probability `level`, rounded outwards to four decimals.
+        """Return the two ends of the central interval that holds θ with probability `level`.
 
-        No number of votes that anyone collects tells a rate of 1e-9 from one of 1e-30, as a beta's tail would claim to.
+        They are rounded outwards to four decimals, because no real number of votes supports a finer claim.
         """
         from scipy.special import betaincinv
 
@@ -122,7 +132,7 @@ class Belief:
         return np.floor(low).clip(max=9_999) / 1e4, np.ceil(high).clip(min=1) / 1e4
 
     def log_evidence(self) -> Values:
-        """The log probability that the prior gave to the votes."""
+        """The log probability of the votes under the prior: log(C(votes, yes) · B(α, β) / B(μτ, (1 - μ)τ))."""
         from scipy.stats import betabinom
 
         prior = self.prior()

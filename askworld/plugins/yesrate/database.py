@@ -29,7 +29,7 @@ SCHEMA = (
 )
 
 
-class Database:
+class KBDatabase:
     """Each thread gets a connection of its own, so that none sees another's unfinished work."""
 
     def __init__(self, path: PathLike, *, create: bool) -> None:
@@ -41,7 +41,7 @@ class Database:
         self._address = self.path.resolve().as_uri()
         self._local = threading.local()
         self._closed = False
-        with self.explaining(), closing(self._connect("rwc" if create else "rw")) as connection:
+        with self.translating_errors(), closing(self._connect("rwc" if create else "rw")) as connection:
             if create and _is_blank(connection):
                 _create(connection)
             self._check_format(connection)
@@ -56,19 +56,19 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         """One transaction, on disk by the time that the block ends."""
-        with self.explaining(), self.connection as connection:
+        with self.translating_errors(), self.connection as connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """A view of one moment, which later votes and fits do not change."""
-        with self.explaining(), closing(self._connect()) as connection:
+        with self.translating_errors(), closing(self._connect()) as connection:
             connection.execute("BEGIN")
             yield connection
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, UnicodeEncodeError) as error:

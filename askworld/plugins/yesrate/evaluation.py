@@ -1,22 +1,23 @@
 """How good a fit is: on its held-out votes, and against gold labels."""
 
 import sqlite3
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from askworld.core.errors import DataError
+from askworld.core.metrics import belief_bins
 from askworld.data.tables import TableSource
 
 from .beliefs import Belief, Values
-from .gold import Gold
-from .promise import interval
-from .rules import SIDES, THRESHOLDS, VERDICTS, Precision, Rule, RuleOptions, make_rule, rule_name
-from .sampling import Sample
-from .snapshot import Fit, attribute_names, current_fit, read_tiles, size_of
+from .loading import FitSummary, attribute_names, current_fit, read_blocks, read_shape
+from .precision_bound import exact_interval
+from .rules import SIDES, THRESHOLDS, VERDICTS, PrecisionRule, Rule, RuleOptions, make_rule, rule_name
+from .sampling import GoldLabels, sample_pairs
 
-COMPARED: dict[str, RuleOptions] = {
+COMPARED_RULES: dict[str, RuleOptions] = {
     "paper": {"rule": "paper"},
     "paper, from the prior": {"rule": "paper", "prior": True},
     "high-recall": {"rule": "high-recall"},
@@ -44,11 +45,11 @@ class ClassScore:
         right, calls, actual = int((called & truth).sum()), int(called.sum()), int(truth.sum())
         precision, recall = right / calls if calls else None, right / actual if actual else None
         f1 = 2 * right / max(1, calls + actual)
-        return cls(calls, precision, interval(right, calls), recall, interval(right, actual), f1)
+        return cls(calls, precision, exact_interval(right, calls), recall, exact_interval(right, actual), f1)
 
 
 @dataclass(frozen=True)
-class Promised:
+class PromiseCheck:
     """One class's target precision, what held-out votes say of it, and what gold labels say."""
 
     target: float
@@ -60,8 +61,8 @@ class Promised:
 
 
 @dataclass(frozen=True)
-class Reliability:
-    """A Q-Q curve: of the pairs with `votes` votes, binned by the chance given to `yes` of them, how many had that."""
+class ReliabilityCurve:
+    """A Q-Q curve for the pairs with `votes` votes: the predicted and observed chance that `yes` of them are yes."""
 
     votes: int
     yes: int
@@ -70,28 +71,28 @@ class Reliability:
     pairs: list[int]
 
     @classmethod
-    def of(cls, held_out: Belief, votes: int, yes: int) -> "Reliability":
+    def of(cls, held_out: Belief, votes: int, yes: int) -> "ReliabilityCurve":
         pairs = held_out[held_out.votes == votes]
         chance = np.exp(Belief(pairs.mu, pairs.tau, yes, votes - yes).log_evidence())
-        bins = np.minimum(9, chance * 10).astype(int)
+        bins = belief_bins(chance)
         kept = [bins == number for number in np.flatnonzero(np.bincount(bins) >= MIN_BIN)]
         predicted, observed = ([float(values[part].mean()) for part in kept] for values in (chance, pairs.yes == yes))
         return cls(votes, yes, predicted, observed, [int(part.sum()) for part in kept])
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """`scores` is by rule and then by class, with the chosen rule first. It is empty without gold labels."""
+class KBEvaluation:
+    """What `YesRateKB.evaluate` found. Print it for tables, or pass it to `askworld.report.votes.save_report`."""
 
-    fit: Fit
-    promised: dict[str, Promised]
-    scores: dict[str, dict[str, ClassScore]]
+    fit: FitSummary
+    promised: dict[str, PromiseCheck]  # by class; empty unless the precision rule was chosen
+    scores: dict[str, dict[str, ClassScore]]  # by rule, the chosen one first, then by class; empty without gold
     gold_labels: int
-    reliability: list[Reliability]
-    tau_edges: list[float]
+    reliability: list[ReliabilityCurve]
+    tau_edges: list[float]  # with `tau_counts`, a histogram of the priors' τ
     tau_counts: list[int]
     attributes: list[str]
-    relatedness: list[list[float]]
+    relatedness: list[list[float]]  # for each two of `attributes`, how far their majorities agree
 
     def __str__(self) -> str:
         lines = [f"Held-out log loss {self.fit.loss:.3f}; base rates give {self.fit.base_loss:.3f}."]
@@ -106,37 +107,43 @@ class Evaluation:
         return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the figures that `askworld votes evaluate --json` prints."""
         result = asdict(self)
         del result["fit"]["backing"]
         return result
 
 
-def evaluate(connection: sqlite3.Connection, labels: TableSource | None, options: RuleOptions) -> Evaluation:
+def evaluate(connection: sqlite3.Connection, labels: TableSource | None, options: RuleOptions) -> KBEvaluation:
     fit = current_fit(connection)
     if fit is None:
         raise DataError("the knowledge base has no priors to evaluate; run `askworld votes fit` on it")
     rule = make_rule(options, fit.backing, fit.changes)
-    gold = None if labels is None else Gold.read(connection, labels)
-    entities, attributes = size_of(connection)
-    sample, agreement = Sample((entities, attributes), fit.voted_pairs, gold), np.zeros((attributes, attributes))
-    for tile in read_tiles(connection):
-        sample.take(belief := tile.belief())
-        majorities = np.sign(belief.yes - belief.no)
-        agreement += majorities.T @ majorities
+    gold = None if labels is None else GoldLabels.read(connection, labels)
+    entities, attributes = read_shape(connection)
+    # relatedness[i, j] = Σ over entities of sign(yes_i - no_i) · sign(yes_j - no_j) / (entities + b)
+    agreement = np.zeros((attributes, attributes))
+
+    def beliefs() -> Iterator[Belief]:
+        for block in read_blocks(connection):
+            belief = block.belief()
+            majorities = np.sign(belief.yes - belief.no)
+            agreement[:] += majorities.T @ majorities
+            yield belief
+
+    sample = sample_pairs(beliefs(), entities * attributes, fit.voted_pairs, gold)
     np.fill_diagonal(agreement, 0)
 
     chosen, scores = f"{rule_name(options)} (chosen)", {}
     if gold is not None:
-        rules = {chosen: rule} | {name: make_rule(other, fit.backing) for name, other in COMPARED.items()}
+        rules = {chosen: rule} | {name: make_rule(other, fit.backing) for name, other in COMPARED_RULES.items()}
         scores = {name: _score(each, sample.labelled, gold.truth) for name, each in rules.items()}
-    held_out = sample.held_out()
-    counts, edges = np.histogram(np.log2(sample.pairs().tau), bins=30)
-    return Evaluation(
+    counts, edges = np.histogram(np.log2(sample.fitted.tau), bins=30)
+    return KBEvaluation(
         fit=fit,
-        promised=_promised(rule, fit, scores.get(chosen, {})) if isinstance(rule, Precision) else {},
+        promised=_check_promises(rule, fit, scores.get(chosen, {})) if isinstance(rule, PrecisionRule) else {},
         scores=scores,
         gold_labels=0 if gold is None else len(gold.truth),
-        reliability=[Reliability.of(held_out, votes, yes) for votes, yes in ((1, 1), (2, 1), (2, 2))],
+        reliability=[ReliabilityCurve.of(sample.held_out, votes, yes) for votes, yes in ((1, 1), (2, 1), (2, 2))],
         tau_edges=(2**edges).tolist(),
         tau_counts=counts.tolist(),
         attributes=attribute_names(connection),
@@ -149,16 +156,16 @@ def _score(rule: Rule, pairs: Belief, truth: Values) -> dict[str, ClassScore]:
     return {side: ClassScore.of(verdict == VERDICTS.index(side), truth == (side == "yes")) for side in SIDES}
 
 
-def _promised(rule: Precision, fit: Fit, scores: dict[str, ClassScore]) -> dict[str, Promised]:
-    promised = {}
+def _check_promises(rule: PrecisionRule, fit: FitSummary, scores: dict[str, ClassScore]) -> dict[str, PromiseCheck]:
+    checks = {}
     for side in SIDES:
-        target, level, backing = rule.targets[side], rule.levels[side], fit.backing[side]
+        target, level, bounds = rule.targets[side], rule.levels[side], fit.backing[side]
         if level is None:
-            promised[side] = Promised(target, None, None, None, backing.tau_factors, rule.refusals[side])
+            checks[side] = PromiseCheck(target, None, None, None, bounds.tau_factors, rule.refusals[side])
         else:
-            figures = THRESHOLDS[level], backing.estimate[level], backing.bound[level]
-            promised[side] = Promised(target, *figures, backing.tau_factors, _status(target, scores.get(side)))
-    return promised
+            figures = THRESHOLDS[level], bounds.estimate[level], bounds.bound[level]
+            checks[side] = PromiseCheck(target, *figures, bounds.tau_factors, _status(target, scores.get(side)))
+    return checks
 
 
 def _status(target: float, score: ClassScore | None) -> str:

@@ -11,20 +11,20 @@ from askworld.core.errors import DataError
 from askworld.data.cells import column_key
 
 from .beliefs import Values
-from .reading import Votes
+from .input_tables import VoteTable
+from .loading import attribute_names, read_shape
 from .settings import MAX_ATTRIBUTES, MAX_ENTITIES, MAX_PAIRS
-from .snapshot import attribute_names, size_of
 
-# A table that begins with this many rows of an earlier one is that table, grown, whatever its name.
-TELLING_ROWS = 20
+# A table that begins with all of an earlier one is that table, grown, if they share a path or at least this many rows.
+MIN_SHARED_ROWS = 20
 _CHUNK = 50_000
 _ADD = """INSERT INTO votes VALUES (?, ?, ?, ?)
     ON CONFLICT DO UPDATE SET yes = yes + excluded.yes, no = no + excluded.no"""
 
 
 @dataclass(frozen=True)
-class Added:
-    """What an import changed. `repeated` rows had been imported before, and were left out."""
+class ImportCounts:
+    """How much an import added. `repeated` counts the rows that were left out as imported before."""
 
     votes: int = 0
     abstentions: int = 0
@@ -34,9 +34,9 @@ class Added:
 
 
 def add_tables(
-    connection: sqlite3.Connection, votes: Votes | None, texts: dict[str, str], path: str | None, again: bool
-) -> Added:
-    before = size_of(connection)
+    connection: sqlite3.Connection, votes: VoteTable | None, texts: dict[str, str], path: str | None, again: bool
+) -> ImportCounts:
+    before = read_shape(connection)
     described = zip(register(connection, "entities", texts).tolist(), texts.values(), strict=True)
     connection.executemany("INSERT OR REPLACE INTO texts VALUES (?, ?)", (row for row in described if row[1]))
     counted, repeated = np.empty((0, 2), int), 0
@@ -47,8 +47,8 @@ def add_tables(
         repeated = _note_import(connection, rows, path, again)
         _add_rows(connection, rows[repeated:, :4])
         counted = rows[repeated:, 2:4]
-    entities, attributes = np.subtract(size_of(connection), before).tolist()
-    return Added(int(counted.sum()), int((~counted.any(axis=1)).sum()), repeated, entities, attributes)
+    entities, attributes = np.subtract(read_shape(connection), before).tolist()
+    return ImportCounts(int(counted.sum()), int((~counted.any(axis=1)).sum()), repeated, entities, attributes)
 
 
 def add_vote(connection: sqlite3.Connection, entity: str, attribute: str, yes: int, no: int) -> None:
@@ -58,7 +58,7 @@ def add_vote(connection: sqlite3.Connection, entity: str, attribute: str, yes: i
 
 def register(connection: sqlite3.Connection, table: str, names: Iterable[str]) -> Values:
     """The ids of distinct names, which are added if they are new. Ids count from 0, with no gaps."""
-    size = dict(zip(("entities", "attributes"), size_of(connection), strict=True))
+    size = dict(zip(("entities", "attributes"), read_shape(connection), strict=True))
     ids, new = [], []
     for name in names:
         found = connection.execute(f"SELECT id FROM {table} WHERE name = ?", (name,)).fetchone()
@@ -105,8 +105,8 @@ def _note_import(connection: sqlite3.Connection, rows: Values, path: str | None,
     """Remember this table, and return how many of its first rows an earlier import brought."""
     digests = _running_digests(rows)
     earlier = connection.execute(
-        "SELECT rows, digest FROM imports WHERE rows <= :rows AND (rows = :rows OR rows >= :telling OR path = :path)",
-        {"rows": len(rows), "telling": TELLING_ROWS, "path": path},
+        "SELECT rows, digest FROM imports WHERE rows <= :rows AND (rows = :rows OR rows >= :shared OR path = :path)",
+        {"rows": len(rows), "shared": MIN_SHARED_ROWS, "path": path},
     )
     repeated: int = max((count for count, digest in earlier if digests[count - 1] == digest), default=0)
     connection.execute("INSERT INTO imports VALUES (?, ?, ?)", (int(digests[-1]), len(rows), path))

@@ -1,37 +1,60 @@
 """Fair samples of the pairs, taken as blocks stream by, so that statistics need bounded memory."""
 
+import sqlite3
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
-from .beliefs import Belief
-from .gold import Gold
+from askworld.core.errors import DataError
+from askworld.data.tables import TableSource
+
+from .beliefs import Belief, Values
+from .input_tables import read_gold
+from .loading import attribute_names
 
 SAMPLE_PAIRS = 1_000_000
 
 
-class Sample:
-    """Pairs with a fitted prior; those of them with votes, sampled on their own; and all that have a gold label."""
+class GoldLabels(NamedTuple):
+    """The ids and labels of pairs. A name that the knowledge base lacks has the id -1."""
 
-    def __init__(self, shape: tuple[int, int], voted_pairs: int, gold: Gold | None) -> None:
-        self._rates = SAMPLE_PAIRS / (shape[0] * shape[1]), SAMPLE_PAIRS / max(1, voted_pairs)
-        self._random = np.random.default_rng(0)
-        self._pairs: list[Belief] = []
-        self._held_out: list[Belief] = []
-        self._gold, self._seen = gold, 0
-        self.labelled = Belief.uniform(0 if gold is None else len(gold.truth))
+    entities: Values
+    attributes: Values
+    truth: Values
 
-    def take(self, block: Belief) -> None:
-        """Take from the next block of entities."""
-        draw, fitted = self._random.random(block.mu.shape), block.fitted
-        self._pairs.append(block[fitted & (draw < self._rates[0])])
-        self._held_out.append(block[fitted & (draw < self._rates[1]) & (block.votes > 0)])
-        if self._gold is not None:
-            rows, columns = self._gold.entities - self._seen, self._gold.attributes
-            here = (rows >= 0) & (rows < len(block.mu)) & (columns >= 0)
-            self.labelled[here] = block[rows[here], columns[here]]
-        self._seen += len(block.mu)
+    @classmethod
+    def read(cls, connection: sqlite3.Connection, source: TableSource) -> "GoldLabels":
+        labels = read_gold(source)
+        query = "SELECT ifnull((SELECT id FROM entities WHERE name = ?), -1)"
+        entities = {name: connection.execute(query, (name,)).fetchone()[0] for name in {name for name, _ in labels}}
+        attributes = {name: number for number, name in enumerate(attribute_names(connection))}
+        ids = np.array([(entities[entity], attributes.get(name, -1)) for entity, name in labels], int).reshape(-1, 2)
+        if not (ids >= 0).all(axis=1).any():
+            raise DataError("no gold label is about an entity and attribute that the knowledge base has")
+        return cls(ids[:, 0], ids[:, 1], np.array(list(labels.values())))
 
-    def pairs(self) -> Belief:
-        return Belief.joined(self._pairs)
 
-    def held_out(self) -> Belief:
-        return Belief.joined(self._held_out)
+class PairSample(NamedTuple):
+    """Beliefs about three sets of pairs."""
+
+    fitted: Belief  # a fair sample of those with a fitted prior
+    held_out: Belief  # a fair sample of those that have votes too, which their priors never saw
+    labelled: Belief  # one for each gold label, in order
+
+
+def sample_pairs(blocks: Iterable[Belief], pairs: int, voted_pairs: int, gold: GoldLabels | None) -> PairSample:
+    """`blocks` are the beliefs about all `pairs`, entities by attributes, in the order of the entities' ids."""
+    random, first_entity = np.random.default_rng(0), 0
+    fitted, held_out = [], []
+    labelled = Belief.uniform(0 if gold is None else len(gold.truth))
+    for block in blocks:
+        draw, has_prior = random.random(block.mu.shape), block.fitted
+        fitted.append(block[has_prior & (draw < SAMPLE_PAIRS / pairs)])
+        held_out.append(block[has_prior & (draw < SAMPLE_PAIRS / max(1, voted_pairs)) & (block.votes > 0)])
+        if gold is not None:
+            rows = gold.entities - first_entity
+            here = (rows >= 0) & (rows < len(block.mu)) & (gold.attributes >= 0)
+            labelled[here] = block[rows[here], gold.attributes[here]]
+        first_entity += len(block.mu)
+    return PairSample(Belief.joined(fitted), Belief.joined(held_out), labelled)

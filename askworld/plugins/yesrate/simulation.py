@@ -18,7 +18,7 @@ WORDS_A_TEXT = 12
 
 @dataclass(frozen=True)
 class Simulation:
-    """Entity `e7` has row 7 of each array, and attribute `a3` column 3."""
+    """A crowd's true yes rates, vote counts, gold labels and texts. Entity `e7` is row 7, attribute `a3` column 3."""
 
     theta: Values
     yes: Values
@@ -27,7 +27,7 @@ class Simulation:
     texts: list[str]
 
     def write(self, folder: PathLike, *, gold: bool = True) -> None:
-        """Write votes.csv, entities.csv and gold.csv."""
+        """Write votes.csv, entities.csv and, if `gold`, gold.csv into an existing `folder`."""
         rows, columns = np.nonzero(self.yes + self.no)
         votes = zip(rows, columns, self.yes[rows, columns], self.no[rows, columns], strict=True)
         write_table(
@@ -54,9 +54,20 @@ def simulate(
     bias: float = -1.0,
     seed: int = 0,
 ) -> Simulation:
-    """Hidden traits drive both an entity's words and its μ, whose logit has mean `bias` and deviation near `signal`.
+    """Simulate a crowd, in which hidden traits drive both an entity's words and its yes rates θ ~ Beta(μτ, (1 - μ)τ).
 
-    θ ~ Beta(μτ, (1 - μ)τ). A share `voted` of pairs get a geometric number of votes; gold takes three more.
+    Args:
+        entities: How many entities.
+        attributes: How many attributes.
+        voted: The share of pairs that get votes.
+        mean_votes: The mean of their geometric number of votes.
+        tau: τ. The higher it is, the closer θ lies to μ.
+        signal: About the standard deviation of logit μ.
+        bias: The mean of logit μ.
+        seed: Seeds every draw.
+
+    Returns:
+        The crowd. Each gold label is the majority of three more votes.
     """
     random = np.random.default_rng(seed)
     traits = random.normal(size=(entities, TRAITS))

@@ -10,7 +10,7 @@ import pytest
 
 from askworld import DataError, YesRateKB
 from askworld.plugins.yesrate import fitting
-from askworld.plugins.yesrate.learning.priors import Priors
+from askworld.plugins.yesrate.learning.priors import PriorModel
 from tests.plugins.yesrate.crowds import counts
 
 FIXTURE = Path(__file__).parents[2] / "fixtures/v1/votes.kb"
@@ -91,13 +91,13 @@ def test_readers_and_voters_go_on_during_a_refit(kb, kb_path, monkeypatch):
 
 
 def test_a_fit_that_fails_leaves_the_last_one(kb, monkeypatch):
-    before, blocks = kb.query("a0", verdict="all"), Priors.blocks
+    before, blocks = kb.query("a0", verdict="all"), PriorModel.blocks
 
     def failing(self):
         yield from blocks(self)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Priors, "blocks", failing)
+    monkeypatch.setattr(PriorModel, "blocks", failing)
     with pytest.raises(KeyboardInterrupt):
         kb.fit(seed=1)
     assert kb.query("a0", verdict="all") == before

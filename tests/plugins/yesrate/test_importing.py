@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from askworld import DataError, YesRateKB
-from askworld.plugins.yesrate import importing, reading
+from askworld.plugins.yesrate import importing, input_tables
 from tests.plugins.yesrate.crowds import counts
 
 
@@ -32,7 +32,7 @@ def tally(kb, entity, attribute):
 
 def test_single_votes_add_up_and_abstentions_count_for_neither(empty, table):
     added = empty.add(table("entity,attribute,vote\nx,cosy,Yes\nx,cosy,1\nx,cosy,FALSE\nx,cosy,\ny,cosy,abstain\n"))
-    assert added == importing.Added(votes=3, abstentions=2, entities=2, attributes=1)
+    assert added == importing.ImportCounts(votes=3, abstentions=2, entities=2, attributes=1)
     assert tally(empty, "x", "cosy") == (2, 1)
     assert tally(empty, "y", "cosy") == (0, 0)
 
@@ -49,7 +49,7 @@ def test_the_same_votes_count_once_however_they_were_saved(empty, table, tmp_pat
         gzip.compress("\ufeffEntity;Attribute;No;Yes\r\nSão Paulo;loud;3;0\r\nNA;cosy;1;2\r\n".encode())
     )
     for source in tmp_path / "votes.csv", resaved, counts(("NA", "cosy", 2, 1), ("São Paulo", "loud", 0, 3)):
-        assert empty.add(source) == importing.Added(repeated=2)
+        assert empty.add(source) == importing.ImportCounts(repeated=2)
     assert tally(empty, "NA", "cosy") == (2, 1)
     empty.add(resaved, again=True)
     assert tally(empty, "NA", "cosy") == (4, 2)
@@ -99,7 +99,7 @@ def test_an_import_that_fails_half_way_leaves_no_trace(empty, monkeypatch):
         patch.setattr(importing, "MAX_PAIRS", 3)
         with pytest.raises(DataError, match="4 entity-attribute pairs"):
             empty.add(votes)
-    assert empty.add(votes) == importing.Added(votes=2, entities=2, attributes=2)
+    assert empty.add(votes) == importing.ImportCounts(votes=2, entities=2, attributes=2)
 
 
 def test_too_many_attributes_are_refused_as_they_are_read(empty):
@@ -109,7 +109,7 @@ def test_too_many_attributes_are_refused_as_they_are_read(empty):
 
 def test_conflicting_gold_labels_are_reported(table):
     with pytest.raises(DataError, match="line 3: 'x' is labelled both"):
-        reading.read_gold(table("entity,attribute,label\nx,cosy,1\nx,cosy,no\n"))
+        input_tables.read_gold(table("entity,attribute,label\nx,cosy,1\nx,cosy,no\n"))
 
 
 @pytest.mark.parametrize(("entity", "vote"), [("x", "no"), ("", True), (7, True), ("\ud800", True)])

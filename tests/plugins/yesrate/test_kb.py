@@ -6,7 +6,7 @@ import pytest
 
 from askworld import ConfigError, DataError, QueryError, Request, Resource, YesRateKB
 from askworld.data.tables import Table
-from askworld.plugins.yesrate import snapshot
+from askworld.plugins.yesrate import loading
 from askworld.plugins.yesrate.source import YesRate
 from tests.plugins.yesrate.crowds import beliefs, counts
 
@@ -31,7 +31,7 @@ def test_each_class_keeps_the_promise_without_falling_silent(kb, crowd, tmp_path
 
 @pytest.mark.parametrize("options", [{}, {"delta": 0.1}, {"prior": True}, {"rule": "empirical"}])
 def test_lookup_query_and_export_agree(kb, tmp_path, monkeypatch, options):
-    monkeypatch.setattr(snapshot, "BLOCK_PAIRS", 500)
+    monkeypatch.setattr(loading, "BLOCK_PAIRS", 500)
     kb.add(counts(("newcomer", "a5", 20, 0), ("e3", "new attribute", 0, 20)))
     rows = {(row["entity"], row["attribute"]): row for row in exported(kb, tmp_path / "calls.csv", **options)}
     assert len(rows) == 701 * 13

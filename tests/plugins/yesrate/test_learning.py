@@ -8,9 +8,9 @@ from scipy import stats
 from scipy.sparse import csr_array
 
 from askworld import DataError, ModelError, YesRateKB
-from askworld.plugins.yesrate.crowd import Crowd
+from askworld.plugins.yesrate.crowd import CrowdData
 from askworld.plugins.yesrate.learning import paper, priors
-from askworld.plugins.yesrate.learning.batch import Batch, CrossFitted, log_evidence
+from askworld.plugins.yesrate.learning.batch import CrossFitted, EntityBatch, log_evidence
 from askworld.plugins.yesrate.learning.text import Vocabulary
 from askworld.plugins.yesrate.settings import FitSettings
 from askworld.plugins.yesrate.simulation import simulate
@@ -23,7 +23,7 @@ def batch_of(crowd):
     yes, no = (torch.tensor(part, dtype=torch.float32) for part in (crowd.yes, crowd.no))
     ids = torch.arange(len(yes))
     text = Vocabulary(crowd.texts, 1_000).encode(crowd.texts)
-    return Batch(ids, text, yes, no, ids[:, None] + torch.arange(yes.shape[1]))
+    return EntityBatch(ids, text, yes, no, ids[:, None] + torch.arange(yes.shape[1]))
 
 
 def with_votes(batch, pair, yes, no):
@@ -68,11 +68,11 @@ def test_own_votes_never_reach_the_default_networks_experts(crowd):
     for votes in (30, 0), (0, 30):
         yes, no = crowd.yes[:200].astype(np.float32), crowd.no[:200].astype(np.float32)
         yes[70, 1], no[70, 1] = votes
-        fitted = priors.Priors(
-            Crowd(crowd.texts[:200], list("abcdefghijkl"), csr_array(yes), csr_array(no)), FitSettings()
+        fitted = priors.PriorModel(
+            CrowdData(crowd.texts[:200], list("abcdefghijkl"), csr_array(yes), csr_array(no)), FitSettings()
         )
         batch = fitted._batch(np.arange(200))
-        experts.append(fitted._network._experts(batch))
+        experts.append(fitted._network._base_models(batch))
         outputs.append(fitted._network(batch)[..., 0].sigmoid())
     assert torch.equal(experts[0][70, 1], experts[1][70, 1])
     moved = (outputs[0] - outputs[1]).abs()
@@ -92,7 +92,7 @@ def test_zeroing_the_alien_votes_leaves_only_the_text():
 
 
 def test_the_papers_sizes(monkeypatch):
-    tower = paper.Tower(FitSettings("av", preset="paper"), tokens=10, attributes=70, base=torch.full((70,), 0.5))
+    tower = paper.PriorMLP(FitSettings("av", preset="paper"), tokens=10, attributes=70, base=torch.full((70,), 0.5))
     assert tower.embeddings.shape == (10, 285)
     assert [layer[0].out_features for layer in tower.layers] == [500] * 5
     with pytest.raises(ModelError, match="over the limit"):

@@ -7,13 +7,13 @@ from scipy import stats
 from askworld import QueryError
 from askworld.plugins.yesrate import Belief
 from askworld.plugins.yesrate.beliefs import UNIFORM, pack
-from askworld.plugins.yesrate.rules import THRESHOLDS, VERDICTS, Backing, make_rule
+from askworld.plugins.yesrate.rules import THRESHOLDS, VERDICTS, PrecisionBounds, make_rule
 
 beliefs = st.builds(Belief, st.floats(0.01, 0.99), st.floats(0.1, 100), st.integers(0, 20), st.integers(0, 20))
 
 
 def bounded(bounds):
-    return Backing([100] * len(bounds), bounds, bounds, (1, 1))
+    return PrecisionBounds([100] * len(bounds), bounds, bounds, (1, 1))
 
 
 def backing(yes, no):

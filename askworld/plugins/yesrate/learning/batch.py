@@ -11,7 +11,7 @@ from askworld.progress import progress
 
 
 @dataclass(frozen=True)
-class Batch:
+class EntityBatch:
     """Some entities. `yes`, `no` and `fold` have a row for each and a column per attribute."""
 
     ids: Tensor
@@ -24,13 +24,13 @@ class Batch:
     def voted(self) -> Tensor:
         return self.yes + self.no > 0
 
-    def without(self, hidden: Tensor) -> "Batch":
+    def without(self, hidden: Tensor) -> "EntityBatch":
         """The batch as if the hidden pairs had never been voted on."""
         return replace(self, yes=self.yes * ~hidden, no=self.no * ~hidden)
 
 
 # Maps a batch to some numbers for each pair: entities by attributes by outputs.
-Network = Callable[[Batch], Tensor]
+Network = Callable[[EntityBatch], Tensor]
 
 
 class CrossFitted:
@@ -40,14 +40,14 @@ class CrossFitted:
     in its posterior, and every vote is a fair test of its prior. Other pairs get the mean.
     """
 
-    def __init__(self, train: Callable[[Batch], Network], sample: Batch, folds: int) -> None:
+    def __init__(self, train: Callable[[EntityBatch], Network], sample: EntityBatch, folds: int) -> None:
         self._members: Sequence[Network] = [
             train(sample.without(sample.fold % folds == fold))
             for fold in progress(range(folds), "Training", unit="fold")
         ]
 
     @torch.no_grad()
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: EntityBatch) -> Tensor:
         count = len(self._members)
         voted, fold_of = batch.voted, batch.fold % count
         total = torch.zeros((), device=voted.device)
@@ -61,6 +61,7 @@ class CrossFitted:
 def log_evidence(output: Tensor, yes: Tensor, no: Tensor) -> Tensor:
     """The beta-binomial log evidence of the votes, less the constant binomial coefficient.
 
+    That is log B(α + yes, β + no) - log B(α, β), with α = μτ and β = (1 - μ)τ.
     The last axis of `output` holds logit μ and log τ.
     """
     logit_mu, log_tau = output.double().clamp(-15, 15).unbind(-1)
@@ -82,7 +83,7 @@ def sparse_product(rows: csr_array, dense: Tensor) -> Tensor:
 
 
 def base_rates(yes: Tensor, total: Tensor) -> Tensor:
-    """Each attribute's yes rate, drawn by two votes towards the rate of them all."""
+    """Each attribute's yes rate, smoothed towards the overall one: (yes + 2 · overall) / (votes + 2)."""
     overall = (yes.sum() + 1) / (total.sum() + 2)
     return ((yes.sum(0) + 2 * overall) / (total.sum(0) + 2)).clamp(1e-5, 1 - 1e-5)
 

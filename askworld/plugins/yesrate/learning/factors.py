@@ -54,18 +54,18 @@ class Ridge:
         return torch.div(fitted - self._leverage * targets, 1 - self._leverage)
 
 
-class Factors:
+class FactorModel:
     """Trained attribute factors, and the prior from which any entity's factors are inferred."""
 
     def __init__(self, yes: Tensor, total: Tensor, base: Tensor, texts: Ridge, names: Ridge):
         entities, attributes = _spectral_start(yes - total * base, base)
-        sites = None
+        likelihoods = None
         for _ in range(TRAINING_STEPS):
-            sites = _sites(entities, attributes, yes, total, sites)
+            likelihoods = _vote_likelihoods(entities, attributes, yes, total, likelihoods)
             centres = texts.left_out(entities.mean)
-            entities = _posterior(centres, entities.spread_around(centres), attributes, sites)
+            entities = _posterior(centres, entities.spread_around(centres), attributes, likelihoods)
             centres = names.left_out(attributes.mean)
-            attributes = _posterior(centres, attributes.spread_around(centres), entities, sites.mT)
+            attributes = _posterior(centres, attributes.spread_around(centres), entities, likelihoods.mT)
         self._attributes = attributes
         self.entities = entities.mean
         self.centres = texts.left_out(entities.mean)
@@ -73,15 +73,15 @@ class Factors:
 
     def logits(self, centres: Tensor, yes: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and variance of every pair's logit, for entities with these votes."""
-        entities, sites = Gaussians(centres, self._spread[None]), None
+        entities, likelihoods = Gaussians(centres, self._spread[None]), None
         for _ in range(INFERENCE_STEPS):
-            sites = _sites(entities, self._attributes, yes, total, sites)
-            entities = _posterior(centres, self._spread, self._attributes, sites)
+            likelihoods = _vote_likelihoods(entities, self._attributes, yes, total, likelihoods)
+            entities = _posterior(centres, self._spread, self._attributes, likelihoods)
         return _logits(entities, self._attributes)
 
 
-def moderation(variance: Tensor) -> Tensor:
-    """MacKay's factor: the mean of sigmoid(f) is near sigmoid(the mean of f times this)."""
+def mackay_factor(variance: Tensor) -> Tensor:
+    """κ = 1 / √(1 + π · variance / 8), for which E[sigmoid(f)] ≈ sigmoid(κ · E[f])."""
     return (1 + torch.pi / 8 * variance).rsqrt()
 
 
@@ -91,21 +91,23 @@ def _logits(entities: Gaussians, attributes: Gaussians) -> tuple[Tensor, Tensor]
     return mean, (square - mean * mean).clamp_min(0)
 
 
-def _sites(entities: Gaussians, attributes: Gaussians, yes: Tensor, total: Tensor, last: Tensor | None) -> Tensor:
-    """A Gaussian stand-in for each pair's votes: its precision, and precision times its mean."""
+def _vote_likelihoods(
+    entities: Gaussians, attributes: Gaussians, yes: Tensor, total: Tensor, last: Tensor | None
+) -> Tensor:
+    """A Gaussian approximation to the likelihood of each pair's votes: its precision, and that times its mean."""
     mean, variance = _logits(entities, attributes)
-    scale = moderation(variance)
+    scale = mackay_factor(variance)
     rate = (mean * scale).sigmoid()
     precision = total * rate * (1 - rate) * scale
-    sites = torch.stack([precision, yes - total * rate + precision * mean])
-    return sites if last is None else last.lerp(sites, DAMPING)
+    likelihoods = torch.stack([precision, yes - total * rate + precision * mean])
+    return likelihoods if last is None else last.lerp(likelihoods, DAMPING)
 
 
-def _posterior(centres: Tensor, spread: Tensor, others: Gaussians, sites: Tensor) -> Gaussians:
+def _posterior(centres: Tensor, spread: Tensor, others: Gaussians, likelihoods: Tensor) -> Gaussians:
     prior = torch.linalg.inv(spread)
-    precision = (sites[0] @ others.second_moments()).view(-1, *prior.shape) + prior
+    precision = (likelihoods[0] @ others.second_moments()).view(-1, *prior.shape) + prior
     covariance = torch.linalg.inv(precision)
-    pull = sites[1] @ others.mean + centres @ prior
+    pull = likelihoods[1] @ others.mean + centres @ prior
     return Gaussians((covariance * pull[:, None, :]).sum(2), covariance)
 
 

@@ -1,6 +1,6 @@
 """The default network: low-rank factors and a regression on words, joined by a small head.
 
-The two experts are cross-fitted, so the head learns from held-out votes how far to trust each.
+The two base models are cross-fitted, so the head learns from held-out votes how far to trust each.
 """
 
 import math
@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
-from .batch import Batch, CrossFitted, base_rates, log_evidence, sparse_product
-from .factors import Factors, Ridge, moderation
+from .batch import CrossFitted, EntityBatch, base_rates, log_evidence, sparse_product
+from .factors import FactorModel, Ridge, mackay_factor
 from .text import Vocabulary
 
 TOPICS = 256
@@ -19,42 +19,42 @@ TEXT_PENALTY = 0.7
 NAME_PENALTY = 4.0
 WORD_PENALTY = 1.5
 HEAD_PENALTY = 4.0
-# Votes on one pair are correlated, so the experts count each extra one as less than a whole vote.
+# Votes on one pair are correlated, so the base models count each extra one as less than a whole vote.
 VOTE_CORRELATION = 0.3
 # Where no pair has two votes, nothing moves τ from here.
 DEFAULT_TAU = 4.0
 
 
-class LowRank:
+class LowRankNetwork:
     """Maps a batch to each pair's logit μ and log τ."""
 
-    def __init__(self, sample: Batch, attributes: list[str], folds: int) -> None:
+    def __init__(self, sample: EntityBatch, attributes: list[str], folds: int) -> None:
         device = sample.yes.device
         names = Vocabulary(attributes, TOPICS * 8).encode(attributes)
         topics = _topics(sample.text, device)
         texts = Ridge(sparse_product(sample.text, topics), TEXT_PENALTY)
         similar = Ridge(sparse_product(names, _topics(names, device)), NAME_PENALTY)
-        self._experts = CrossFitted(lambda batch: _Experts(batch, topics, texts, similar), sample, folds)
+        self._base_models = CrossFitted(lambda batch: _BaseModels(batch, topics, texts, similar), sample, folds)
         voted = sample.voted
-        self._head = _train_head(_features(self._experts(sample)[voted]), sample.yes[voted], sample.no[voted])
+        self._head = _train_head(_features(self._base_models(sample)[voted]), sample.yes[voted], sample.no[voted])
 
-    def __call__(self, batch: Batch) -> Tensor:
-        return _head(_features(self._experts(batch)), self._head)
+    def __call__(self, batch: EntityBatch) -> Tensor:
+        return _head(_features(self._base_models(batch)), self._head)
 
 
-class _Experts:
-    """Five numbers a pair: the factors' logit, its deviation, the base rate, the words' lift, and the rivals."""
+class _BaseModels:
+    """Five numbers a pair: the factors' logit and its deviation, the base rate, the words' lift, other attributes."""
 
-    def __init__(self, batch: Batch, topics: Tensor, texts: Ridge, names: Ridge) -> None:
+    def __init__(self, batch: EntityBatch, topics: Tensor, texts: Ridge, names: Ridge) -> None:
         yes, total = _discounted(batch)
         self._ids = batch.ids
         self._base = base_rates(yes, total)
         self._words = _word_weights(batch.text, yes - total * self._base, total)
-        self._factors = Factors(yes, total, self._base, texts, names)
+        self._factors = FactorModel(yes, total, self._base, texts, names)
         slopes, self._intercept = texts.coefficients(self._factors.entities)
         self._token_factors = topics @ slopes
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: EntityBatch) -> Tensor:
         centres = sparse_product(batch.text, self._token_factors) + self._intercept
         # The regression has seen the training entities; they keep their left-out centres.
         place = torch.searchsorted(self._ids, batch.ids).clamp_max(len(self._ids) - 1)
@@ -63,17 +63,18 @@ class _Experts:
         mean, variance = self._factors.logits(centres, *_discounted(batch))
         base = self._base.logit().expand_as(mean)
         lift = sparse_product(batch.text, self._words)
-        logit = mean * moderation(variance)
+        logit = mean * mackay_factor(variance)
         # How strongly the entity has its other attributes, which may crowd this one out.
         rates = logit.sigmoid()
-        rivals = ((rates.sum(1, keepdim=True) - rates + 0.01) / (self._base.sum() - self._base + 0.01)).log()
-        return torch.stack([logit, variance.sqrt(), base, lift, rivals], dim=2)
+        others = ((rates.sum(1, keepdim=True) - rates + 0.01) / (self._base.sum() - self._base + 0.01)).log()
+        return torch.stack([logit, variance.sqrt(), base, lift, others], dim=2)
 
 
-def _discounted(batch: Batch) -> tuple[Tensor, Tensor]:
+def _discounted(batch: EntityBatch) -> tuple[Tensor, Tensor]:
+    """The yes and total counts, each divided by the design effect 1 + (votes - 1) · correlation."""
     total = batch.yes + batch.no
-    worth = 1 / (1 + (total - 1).clamp_min(0) * VOTE_CORRELATION)
-    return batch.yes * worth, total * worth
+    weight = 1 / (1 + (total - 1).clamp_min(0) * VOTE_CORRELATION)
+    return batch.yes * weight, total * weight
 
 
 def _topics(text: csr_array, device: torch.device) -> Tensor:
@@ -85,24 +86,24 @@ def _topics(text: csr_array, device: torch.device) -> Tensor:
 def _word_weights(text: csr_array, residuals: Tensor, weights: Tensor) -> Tensor:
     """Each attribute's ridge regression on the tokens, all solved at once by conjugate gradients."""
     transposed = text.T.tocsr()
-    direction = remainder = sparse_product(transposed, residuals)
-    solution, size = torch.zeros_like(remainder), remainder.square().sum(0)
+    direction = residual = sparse_product(transposed, residuals)
+    solution, size = torch.zeros_like(residual), residual.square().sum(0)
     for _ in range(10):
         image = sparse_product(transposed, weights * sparse_product(text, direction))
         image += WORD_PENALTY * direction
         step = size / ((direction * image).sum(0) + 1e-12)
-        solution, remainder = solution + step * direction, remainder - step * image
-        last, size = size, remainder.square().sum(0)
-        direction = remainder + size / (last + 1e-12) * direction
+        solution, residual = solution + step * direction, residual - step * image
+        last, size = size, residual.square().sum(0)
+        direction = residual + size / (last + 1e-12) * direction
     return solution
 
 
-def _features(experts: Tensor) -> Tensor:
-    logit, deviation, base, lift, rivals = experts.unbind(-1)
+def _features(outputs: Tensor) -> Tensor:
+    logit, deviation, base, lift, others = outputs.unbind(-1)
     # A lift in the rate is worth more, as a logit, the rarer the attribute.
     scaled_lift = lift * 2 * (base.clamp(-5, 5) / 2).cosh()
-    bends = [logit.relu(), (logit / 2).tanh(), deviation.tanh()]
-    return torch.stack([logit, torch.ones_like(logit), *bends, base, 4 * lift, scaled_lift, rivals], dim=-1)
+    nonlinear = [logit.relu(), (logit / 2).tanh(), deviation.tanh()]
+    return torch.stack([logit, torch.ones_like(logit), *nonlinear, base, 4 * lift, scaled_lift, others], dim=-1)
 
 
 def _head(features: Tensor, weights: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from askworld.core.errors import ModelError
 
 from ..settings import FitSettings
-from .batch import Batch, base_rates, log_evidence, sparse_product
+from .batch import EntityBatch, base_rates, log_evidence, sparse_product
 
 BATCH_PAIRS = 256
 MAX_ROUNDS = 40
@@ -43,7 +43,7 @@ ENCODERS: dict[str, Callable[[Tensor, Tensor], list[Tensor]]] = {
 }
 
 
-class Tower(nn.Module):
+class PriorMLP(nn.Module):
     """Text and encoded votes in; logit μ and log τ out, for the attributes whose rates are `base`."""
 
     def __init__(self, settings: FitSettings, tokens: int, attributes: int, base: Tensor) -> None:
@@ -75,74 +75,74 @@ class Tower(nn.Module):
 class PaperNetwork:
     """One of the paper's networks, trained until a tenth of its pairs, held back, stop gaining."""
 
-    def __init__(self, sample: Batch, settings: FitSettings) -> None:
+    def __init__(self, sample: EntityBatch, settings: FitSettings) -> None:
         self._settings = settings
         self._independent = settings.network == "iav"
-        self._towers = self._build(sample).to(sample.yes.device)
+        self._mlps = self._build(sample).to(sample.yes.device)
         pairs = sample.voted.nonzero()
         pairs = pairs[torch.randperm(len(pairs))]
         self._train(sample, pairs[len(pairs) // 10 :], pairs[: len(pairs) // 10])
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: EntityBatch) -> Tensor:
         """Every pair's output. It is a prior only for the pairs that have no votes in `batch`."""
         votes = self._encode(batch.yes, batch.no) * (not self._settings.zero_alien_votes)
-        return torch.cat([tower(batch.text, votes) for tower in self._towers], 1)
+        return torch.cat([mlp(batch.text, votes) for mlp in self._mlps], 1)
 
-    def for_pairs(self, batch: Batch, rows: Tensor, attributes: Tensor) -> Tensor:
+    def for_pairs(self, batch: EntityBatch, rows: Tensor, attributes: Tensor) -> Tensor:
         """The prior of some pairs, each from its alien votes. For `iav` they share an attribute."""
         alien = attributes[:, None] != torch.arange(batch.yes.shape[1], device=rows.device)
         votes = self._encode(batch.yes[rows] * alien, batch.no[rows] * alien)
-        tower = self._towers[self._tower_of(attributes)]
-        output: Tensor = tower(batch.text[rows.cpu().numpy()], votes, attributes * (not self._independent))
+        mlp = self._mlps[self._mlp_index(attributes)]
+        output: Tensor = mlp(batch.text[rows.cpu().numpy()], votes, attributes * (not self._independent))
         return output
 
-    def _tower_of(self, attributes: Tensor) -> int:
+    def _mlp_index(self, attributes: Tensor) -> int:
         return int(attributes[0]) if self._independent else 0
 
     def _encode(self, yes: Tensor, no: Tensor) -> Tensor:
         return torch.cat(ENCODERS[self._settings.encoding](yes, no), 1)
 
-    def _build(self, sample: Batch) -> nn.ModuleList:
+    def _build(self, sample: EntityBatch) -> nn.ModuleList:
         base = base_rates(sample.yes, sample.yes + sample.no).cpu()
         parts = torch.split(base, 1) if self._independent else (base,)
-        towers = (Tower(self._settings, sample.text.shape[1], len(base), part) for part in parts)
-        first = next(towers)
+        mlps = (PriorMLP(self._settings, sample.text.shape[1], len(base), part) for part in parts)
+        first = next(mlps)
         if (weights := len(parts) * sum(map(torch.numel, first.parameters()))) > MAX_WEIGHTS:
             raise ModelError(
                 f"this {self._settings.network} network would have {weights:,} weights, over the "
                 f"limit of {MAX_WEIGHTS:,}; use another network or the small preset"
             )
-        return nn.ModuleList([first, *towers])
+        return nn.ModuleList([first, *mlps])
 
-    def _train(self, sample: Batch, training: Tensor, validation: Tensor) -> None:
+    def _train(self, sample: EntityBatch, training: Tensor, validation: Tensor) -> None:
         preset = PRESETS[self._settings.preset]
         optimizers = [
-            torch.optim.Adagrad(tower.parameters(), preset.learning_rate, initial_accumulator_value=preset.accumulator)
-            for tower in self._towers
+            torch.optim.Adagrad(mlp.parameters(), preset.learning_rate, initial_accumulator_value=preset.accumulator)
+            for mlp in self._mlps
         ]
-        best_loss, best_round, best = torch.inf, 0, self._towers.state_dict()
+        best_loss, best_round, best = torch.inf, 0, self._mlps.state_dict()
         for number in range(MAX_ROUNDS):
             for chunk in self._chunks(training)[:MAX_STEPS_A_ROUND]:
-                optimizer = optimizers[self._tower_of(chunk[:, 1])]
+                optimizer = optimizers[self._mlp_index(chunk[:, 1])]
                 torch.autograd.backward(self._loss(sample, chunk) / BATCH_PAIRS)
                 optimizer.step()
                 optimizer.zero_grad()
             with torch.no_grad():
                 loss = float(sum(self._loss(sample, chunk) for chunk in self._chunks(validation)))
             if loss < best_loss:
-                best_loss, best_round, best = loss, number, copy.deepcopy(self._towers.state_dict())
+                best_loss, best_round, best = loss, number, copy.deepcopy(self._mlps.state_dict())
             elif number - best_round >= PATIENCE:
                 break
-        self._towers.load_state_dict(best)
+        self._mlps.load_state_dict(best)
 
     def _chunks(self, pairs: Tensor) -> list[Tensor]:
-        """The pairs in shuffled mini-batches, each for one tower."""
+        """The pairs in shuffled mini-batches, each for one MLP."""
         pairs = pairs[torch.randperm(len(pairs))]
         groups = [pairs[pairs[:, 1] == each] for each in torch.unique(pairs[:, 1])] if self._independent else [pairs]
         chunks = [chunk for group in groups for chunk in torch.split(group, BATCH_PAIRS) if len(chunk)]
         return [chunks[index] for index in torch.randperm(len(chunks))]
 
-    def _loss(self, sample: Batch, pairs: Tensor) -> Tensor:
+    def _loss(self, sample: EntityBatch, pairs: Tensor) -> Tensor:
         rows, attributes = pairs.T
         output = self.for_pairs(sample, rows, attributes)
         return -log_evidence(output, sample.yes[rows, attributes], sample.no[rows, attributes]).sum()

@@ -10,12 +10,12 @@ import torch
 from askworld.progress import progress
 
 from ..beliefs import UNIFORM, Values, pack
-from ..crowd import Crowd
+from ..crowd import CrowdData
 from ..settings import BLOCK_PAIRS, FitSettings
-from .batch import Batch, CrossFitted, Network
-from .lowrank import LowRank
+from .batch import CrossFitted, EntityBatch, Network
+from .coverage import VoteCoverage
+from .lowrank import LowRankNetwork
 from .paper import PaperNetwork
-from .support import Support
 from .text import Vocabulary
 
 # The weights that all entities share are learned from this many of them; each entity's own text
@@ -25,22 +25,22 @@ TRAINING_ENTITIES = (5_000, 60_000)
 MAX_TOKENS = 30_000
 MAX_TOKEN_WEIGHTS = 4_000_000
 BLOCK_ENTITIES = 4_000
-# Below this many pairs a fit is quick enough for ten folds, and too fine-grained for threads.
-SMALL = 1_000_000
+# Below this many pairs a fit is quick enough for ten folds, and more threads only slow it down.
+SMALL_FIT_PAIRS = 1_000_000
 
 
-class Priors:
+class PriorModel:
     """A trained network, and the means to score any of the crowd's entities with it."""
 
-    def __init__(self, crowd: Crowd, settings: FitSettings) -> None:
+    def __init__(self, crowd: CrowdData, settings: FitSettings) -> None:
         self._crowd = crowd
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         entities, attributes = crowd.yes.shape
-        self._small = entities * attributes < SMALL
+        self._small = entities * attributes < SMALL_FIT_PAIRS
         random = np.random.default_rng(settings.seed)
         # Folds are diagonal stripes, so each takes an even share of every row and column.
         self._stripes = random.permutation(entities), random.permutation(attributes)
-        self._support = Support(crowd.voted)
+        self._coverage = VoteCoverage(crowd.voted)
         ids = _training_entities(crowd, random)
         tokens = min(MAX_TOKENS, MAX_TOKEN_WEIGHTS // attributes)
         self._vocabulary = Vocabulary([crowd.texts[i] for i in ids], tokens)
@@ -58,17 +58,17 @@ class Priors:
             with self._threads():
                 output = self._network(batch).cpu().numpy()
             yes, no = batch.yes.cpu().numpy(), batch.no.cpu().numpy()
-            usable = self._support.covers(yes + no > 0) & np.isfinite(output).all(2)
+            usable = self._coverage.covers(yes + no > 0) & np.isfinite(output).all(2)
             yield ids, np.where(usable, pack(output[..., 0], output[..., 1], yes, no), UNIFORM)
 
-    def _train(self, sample: Batch, settings: FitSettings) -> Network:
+    def _train(self, sample: EntityBatch, settings: FitSettings) -> Network:
         if settings.network == "lowrank":
-            return LowRank(sample, self._crowd.attributes, folds=10 if self._small else 5)
+            return LowRankNetwork(sample, self._crowd.attributes, folds=10 if self._small else 5)
         return CrossFitted(partial(PaperNetwork, settings=settings), sample, folds=5)
 
-    def _batch(self, ids: Values) -> Batch:
+    def _batch(self, ids: Values) -> EntityBatch:
         tensor = partial(torch.as_tensor, device=self.device)
-        return Batch(
+        return EntityBatch(
             ids=tensor(ids),
             text=self._vocabulary.encode([self._crowd.texts[i] for i in ids]),
             yes=tensor(self._crowd.yes[ids].toarray()),
@@ -86,7 +86,7 @@ class Priors:
             torch.set_num_threads(before)
 
 
-def _training_entities(crowd: Crowd, random: np.random.Generator) -> Values:
+def _training_entities(crowd: CrowdData, random: np.random.Generator) -> Values:
     """A sorted sample of the entities with votes, which favours those with rarely voted attributes."""
     voted = crowd.voted
     size = np.clip(TRAINING_PAIRS // voted.shape[1], *TRAINING_ENTITIES)

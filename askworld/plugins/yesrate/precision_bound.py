@@ -1,7 +1,7 @@
-"""How precise the calls above each confidence are, as far as held-out votes can show.
+"""A lower bound on the precision of the calls above each confidence, from held-out votes.
 
-A call is right if it agrees with the majority of three fresh voters. The priors say how often that
-should be; three things are then held against them:
+A call is right if it agrees with the majority of three fresh voters. The priors predict how often that
+happens, and the bound allows for three ways in which they can mislead:
 
 1. μ may be off. Held-out votes measure by how much in each band of μ, and with what error. They can lower the
    estimate, but never raise it.
@@ -17,7 +17,7 @@ from scipy.special import expit
 from scipy.stats import binomtest
 
 from .beliefs import Belief, Values
-from .rules import THRESHOLDS, Backing
+from .rules import THRESHOLDS, PrecisionBounds
 
 Z = 1.645  # The bound is one-sided, at 95%.
 BAND_EDGES = expit(np.arange(-4.5, 4.6, 0.5))
@@ -28,7 +28,7 @@ RULED_OUT = 3.32
 
 
 @dataclass(frozen=True)
-class Bands:
+class BandErrors:
     """For each band of μ: how far held-out votes lie above it, and the variance of that figure."""
 
     edges: Values
@@ -36,7 +36,7 @@ class Bands:
     variance: Values
 
     @classmethod
-    def measure(cls, held_out: Belief) -> "Bands":
+    def measure(cls, held_out: Belief) -> "BandErrors":
         edges = _band_edges(held_out.mu)
         band = np.searchsorted(edges, held_out.mu)
 
@@ -46,24 +46,24 @@ class Bands:
         pairs, seen = total(None), total(held_out.yes / held_out.votes)
         expected = total(held_out.mu)
         rates = (np.stack([seen, expected]) + 0.5) / (pairs + 1)
-        # A pair's share of yes votes varies less than one vote does, by this factor.
+        # Var(yes / votes) = μ(1 - μ) · (τ + votes) / (votes · (τ + 1)), from the beta-binomial.
         damping = (held_out.tau + held_out.votes) / (held_out.votes * (held_out.tau + 1))
         noise = (rates * (1 - rates)).max(axis=0) * (total(damping) + 1) / (pairs + 1)
         return cls(edges, (seen - expected) / np.maximum(1, pairs), noise / np.maximum(1, pairs))
 
 
-def back(pairs: Belief, held_out: Belief) -> Backing:
-    """What the votes back for calls of "yes". Mirror both arguments for calls of "no".
+def measure_bounds(pairs: Belief, held_out: Belief) -> PrecisionBounds:
+    """The bounds for calls of "yes". Mirror both arguments for calls of "no".
 
     `pairs` is a fair sample of those with a fitted prior, and `held_out` of those with votes.
     """
-    bands, factors = Bands.measure(held_out), _plausible_factors(held_out)
+    bands, factors = BandErrors.measure(held_out), _plausible_tau_factors(held_out)
     called = pairs[pairs.majority > THRESHOLDS[0]]
     level = np.searchsorted(THRESHOLDS, called.majority) - 1
-    calls = _from_above(level)
+    calls = _sum_above(level)
     cases = [_precision(replace(called, tau=called.tau * f), level, bands) for f in factors]
     means, bounds = np.transpose(cases, (1, 0, 2))
-    return Backing(
+    return PrecisionBounds(
         calls=calls.astype(int).tolist(),
         estimate=np.round(means.min(axis=0), 4).tolist(),
         bound=(np.floor(bounds.min(axis=0) * 1e5) / 1e5).tolist(),
@@ -71,16 +71,16 @@ def back(pairs: Belief, held_out: Belief) -> Backing:
     )
 
 
-def certified(backing: Backing, pairs: Belief, truth: Values) -> Backing:
-    """The backing, lowered wherever gold labels on these pairs cannot confirm it."""
+def cap_by_gold(bounds: PrecisionBounds, pairs: Belief, truth: Values) -> PrecisionBounds:
+    """Lower each bound to what the gold labels of these pairs prove, where that is less."""
     called = pairs.fitted & (pairs.majority > THRESHOLDS[0])
     level = np.searchsorted(THRESHOLDS, pairs.majority[called]) - 1
-    rights, calls = _from_above(level, truth[called]), _from_above(level)
-    gold = [interval(int(right), int(count))[0] for right, count in zip(rights, calls, strict=True)]
-    return replace(backing, bound=np.minimum(backing.bound, gold).tolist())
+    rights, calls = _sum_above(level, truth[called]), _sum_above(level)
+    gold = [exact_interval(int(right), int(count))[0] for right, count in zip(rights, calls, strict=True)]
+    return replace(bounds, bound=np.minimum(bounds.bound, gold).tolist())
 
 
-def interval(hits: int, trials: int) -> tuple[float, float]:
+def exact_interval(hits: int, trials: int) -> tuple[float, float]:
     """The exact 90% interval of a proportion, so that each end is a one-sided 95% bound."""
     if not trials:
         return 0.0, 1.0
@@ -99,29 +99,36 @@ def _band_edges(mu: Values) -> Values:
     return np.array(edges[::-1])
 
 
-def _plausible_factors(held_out: Belief) -> Values:
+def _plausible_tau_factors(held_out: Belief) -> Values:
     """The multiples of τ that fit the repeated votes on pairs whose prior leans to yes."""
     repeated = held_out[(held_out.votes > 1) & (held_out.mu > 0.5)]
-    fit = np.array([replace(repeated, tau=repeated.tau * f).log_evidence().sum() for f in TAU_FACTORS])
-    kept = TAU_FACTORS[fit >= fit.max() - RULED_OUT]
+    evidence = np.array([replace(repeated, tau=repeated.tau * f).log_evidence().sum() for f in TAU_FACTORS])
+    kept = TAU_FACTORS[evidence >= evidence.max() - RULED_OUT]
     return TAU_FACTORS[(min(kept[0], 0.5) <= TAU_FACTORS) & (max(kept[-1], 2) >= TAU_FACTORS)]
 
 
-def _precision(called: Belief, level: Values, bands: Bands) -> tuple[Values, Values]:
-    """The expected precision above each threshold, and its lower bound, if τ is right."""
+def _precision(called: Belief, level: Values, bands: BandErrors) -> tuple[Values, Values]:
+    """The expected precision above each threshold, and its lower bound, if τ is right.
+
+    Each of n calls is right with chance c. Band b of μ has the error e_b with variance v_b, and g_b is the sum of
+    ∂c/∂μ over the calls in it. By the delta method:
+
+        mean  = (Σ c + min(0, Σ g_b · e_b)) / n
+        bound = mean - Z · √(Σ g_b² · v_b / n² + mean · (1 - mean) / n)
+    """
     right = called.majority
     slope = (replace(called, mu=called.mu + 1e-6).majority - right) / 1e-6
     band = np.searchsorted(bands.edges, called.mu)
     width = len(bands.error)
-    reliance = _from_above(level * width + band, slope, width)
-    calls = np.maximum(1, _from_above(level))
-    shortfall = np.minimum(0, reliance @ bands.error)
-    mean = np.clip((_from_above(level, right) + shortfall) / calls, 0, 1)
-    variance = (reliance**2 @ bands.variance) / calls**2 + mean * (1 - mean) / calls
+    sensitivity = _sum_above(level * width + band, slope, width)
+    calls = np.maximum(1, _sum_above(level))
+    shortfall = np.minimum(0, sensitivity @ bands.error)
+    mean = np.clip((_sum_above(level, right) + shortfall) / calls, 0, 1)
+    variance = (sensitivity**2 @ bands.variance) / calls**2 + mean * (1 - mean) / calls
     return mean, np.maximum(0, mean - Z * np.sqrt(variance))
 
 
-def _from_above(slot: Values, values: Values = None, width: int = 1) -> Values:
+def _sum_above(slot: Values, values: Values = None, width: int = 1) -> Values:
     """For each threshold, the sum of the values at its level or higher, in `width` columns."""
     sums = np.bincount(slot, values, len(THRESHOLDS) * width).reshape(-1, width)
     return sums[::-1].cumsum(axis=0)[::-1].squeeze()

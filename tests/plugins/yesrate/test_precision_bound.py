@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from askworld.plugins.yesrate import Belief
-from askworld.plugins.yesrate.promise import back, certified
+from askworld.plugins.yesrate.precision_bound import cap_by_gold, measure_bounds
 from askworld.plugins.yesrate.rules import THRESHOLDS
 
 
@@ -28,22 +28,22 @@ def precision_of_calls(backing, pairs, truth):
 @pytest.mark.parametrize("overconfidence", [1, 1.5])
 def test_the_promise_holds_when_the_priors_are_wrong(votes, tau, believed_tau, overconfidence):
     pairs, truth = world(tau=tau, believed_tau=believed_tau, votes=votes, overconfidence=overconfidence)
-    assert 0.95 <= precision_of_calls(back(pairs, pairs[pairs.votes > 0]), pairs, truth) < 0.99
+    assert 0.95 <= precision_of_calls(measure_bounds(pairs, pairs[pairs.votes > 0]), pairs, truth) < 0.99
 
 
 def test_only_repeated_votes_narrow_down_tau():
     for votes, factors in (1, (1 / 64, 64)), (3, (0.5, 2)):
         pairs, _ = world(tau=4, believed_tau=4, votes=votes)
-        assert back(pairs, pairs[pairs.votes > 0]).tau_factors == factors
+        assert measure_bounds(pairs, pairs[pairs.votes > 0]).tau_factors == factors
 
 
 def test_a_handful_of_votes_backs_nothing():
     pairs, _ = world(tau=4, believed_tau=4, votes=1)
-    assert back(pairs, pairs[pairs.votes > 0][:20]).level(0.95) is None
+    assert measure_bounds(pairs, pairs[pairs.votes > 0][:20]).level(0.95) is None
 
 
 def test_gold_can_withdraw_a_promise_and_never_widens_one():
     pairs, truth = world(tau=4, believed_tau=4, votes=3)
-    backing = back(pairs, pairs[pairs.votes > 0])
-    assert certified(backing, pairs, np.ones(len(truth), bool)).level(0.95) == backing.level(0.95)
-    assert certified(backing, pairs, np.arange(len(truth)) % 10 > 0).level(0.95) is None
+    backing = measure_bounds(pairs, pairs[pairs.votes > 0])
+    assert cap_by_gold(backing, pairs, np.ones(len(truth), bool)).level(0.95) == backing.level(0.95)
+    assert cap_by_gold(backing, pairs, np.arange(len(truth)) % 10 > 0).level(0.95) is None

@@ -1,7 +1,7 @@
 """Which pairs are like the ones that voters were asked about.
 
 If only animals are asked "breathes?", held-out votes say nothing of how well a network answers
-that for a hammer. Such a pair shows in that its attribute is almost never voted on together with
+that for a hammer. Such a pair's attribute is almost never voted on together with
 the attributes that its entity has votes for.
 """
 
@@ -15,7 +15,7 @@ MIN_LIFT = 0.3
 SMOOTHING = 10.0
 
 
-class Support:
+class VoteCoverage:
     def __init__(self, voted: csr_array) -> None:
         self._together = (voted.T @ voted).toarray()
         counts = self._together.diagonal().copy()

@@ -18,7 +18,7 @@ COUNTS = {word: (int(flag), int(not flag)) for word, flag in FLAGS.items()} | di
 
 
 @dataclass(frozen=True)
-class Votes:
+class VoteTable:
     """`rows` has five columns: places in `entities` and `attributes`, yes, no, and a checksum of any other cells."""
 
     entities: list[str]
@@ -26,7 +26,7 @@ class Votes:
     rows: Values
 
 
-class Names(dict[str, int]):
+class NameIndex(dict[str, int]):
     """Numbers names as they first appear."""
 
     def __init__(self, column: str, limit: int) -> None:
@@ -47,12 +47,12 @@ class Names(dict[str, int]):
         return numbers
 
 
-def read_votes(source: TableSource) -> Votes:
+def read_votes(source: TableSource) -> VoteTable:
     """Either `entity,attribute,yes,no` counts, or one `entity,attribute,vote` a row."""
     table = Table(source, ["entity", "attribute"], ["yes", "no", "vote"])
     if {"yes", "no", "vote"}.intersection(table.columns) not in ({"yes", "no"}, {"vote"}):
         raise DataError(f"{table.name} needs either the columns yes and no, or the column vote")
-    entities, attributes = Names("entity", MAX_ENTITIES), Names("attribute", MAX_ATTRIBUTES)
+    entities, attributes = NameIndex("entity", MAX_ENTITIES), NameIndex("attribute", MAX_ATTRIBUTES)
     parts, rows = [np.empty((0, 5), np.int32)], 0
     for block in table.blocks():
         if (rows := rows + len(block)) > MAX_ROWS:
@@ -64,12 +64,12 @@ def read_votes(source: TableSource) -> Votes:
             _checksums(block, table.extras),
         ]
         parts.append(np.column_stack(columns).astype(np.int32))
-    return Votes(list(entities), list(attributes), np.concatenate(parts))
+    return VoteTable(list(entities), list(attributes), np.concatenate(parts))
 
 
 def read_texts(source: TableSource) -> dict[str, str]:
     """`entity,text`. An entity with several rows gets all their text."""
-    entities = Names("entity", MAX_ENTITIES)
+    entities = NameIndex("entity", MAX_ENTITIES)
     texts: dict[str, str] = {}
     for block in Table(source, ["entity", "text"]).blocks():
         names = block.text("entity", required=True)

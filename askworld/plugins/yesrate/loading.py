@@ -1,4 +1,4 @@
-"""Reading the file: one pair at a time, or all of them in blocks."""
+"""Loading from the file: one pair at a time, or all of them in blocks."""
 
 import sqlite3
 import struct
@@ -12,7 +12,7 @@ import numpy as np
 from askworld.core.errors import DataError, QueryError, unknown
 
 from .beliefs import PACKED, UNIFORM, Belief, Values
-from .rules import Backing, Rule, RuleOptions, make_rule
+from .rules import PrecisionBounds, Rule, RuleOptions, make_rule
 from .settings import BLOCK_PAIRS, FitSettings
 
 _CURRENT_FIT = "(SELECT id FROM fits WHERE summary IS NOT NULL)"
@@ -26,7 +26,7 @@ _PAIR = f"""SELECT f.id, f.changes, substr(p.packed, {PACKED.itemsize} * a.id + 
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitSummary:
     """What a fit saw and found. The losses are per held-out vote, in nats: the priors', and the base rates'."""
 
     settings: FitSettings
@@ -36,12 +36,12 @@ class Fit:
     loss: float
     base_loss: float
     gold_labels: int
-    backing: dict[str, Backing]
+    backing: dict[str, PrecisionBounds]  # By class. The file stores these fields under their names.
     changes: int = 0  # Rows of votes added since it began.
 
 
 @dataclass(frozen=True)
-class Tile:
+class PairBlock:
     """Consecutive entities by some attributes. It holds no connection, so another machine can score it."""
 
     entities: list[str]
@@ -55,7 +55,7 @@ class Tile:
         return Belief.unpack_array(self.priors, *counts)
 
 
-def size_of(connection: sqlite3.Connection) -> tuple[int, int]:
+def read_shape(connection: sqlite3.Connection) -> tuple[int, int]:
     """The numbers of entities and attributes."""
     query = "SELECT ifnull((SELECT max(id) FROM entities) + 1, 0), ifnull((SELECT max(id) FROM attributes) + 1, 0)"
     entities, attributes = connection.execute(query).fetchone()
@@ -72,10 +72,10 @@ def attribute_id(connection: sqlite3.Connection, name: str) -> int:
     raise QueryError(unknown("attribute", name, attribute_names(connection)))
 
 
-def current_fit(connection: sqlite3.Connection) -> Fit | None:
+def current_fit(connection: sqlite3.Connection) -> FitSummary | None:
     found = connection.execute("SELECT summary, changes FROM fits WHERE summary IS NOT NULL").fetchone()
     try:
-        return replace(msgspec.json.decode(found[0], type=Fit), changes=found[1]) if found else None
+        return replace(msgspec.json.decode(found[0], type=FitSummary), changes=found[1]) if found else None
     except msgspec.DecodeError as error:
         raise DataError(f"the knowledge base's fit is damaged ({error}); fit it again") from None
 
@@ -86,7 +86,7 @@ def current_rule(connection: sqlite3.Connection, options: RuleOptions) -> Rule:
 
 
 def read_pair(connection: sqlite3.Connection, entity: str, attribute: str) -> tuple[object, Belief] | None:
-    """A mark that changes with each fit and vote, and the belief about a pair, or None if either name is unknown."""
+    """The file's revision, which changes with each fit and vote, and a pair's belief. None for an unknown name."""
     found = connection.execute(_PAIR, (entity, attribute)).fetchall()
     if not found:
         return None
@@ -95,18 +95,18 @@ def read_pair(connection: sqlite3.Connection, entity: str, attribute: str) -> tu
     return (fit, changes), Belief.unpack(logit_mu, log_tau, logit_at_fit, yes, no)
 
 
-def integers(cursor: sqlite3.Cursor) -> Values:
+def integer_rows(cursor: sqlite3.Cursor) -> Values:
     return np.fromiter(chain.from_iterable(cursor), np.int64).reshape(-1, len(cursor.description))
 
 
-def read_tiles(connection: sqlite3.Connection, attribute: str | None = None) -> Iterator[Tile]:
+def read_blocks(connection: sqlite3.Connection, attribute: str | None = None) -> Iterator[PairBlock]:
     """Every pair, or every pair of one attribute."""
     names = attribute_names(connection) if attribute is None else [attribute]
     first = 0 if attribute is None else attribute_id(connection, attribute)
     if not names:
         return
     size, width = min(BLOCK_PAIRS // len(names), 20_000), PACKED.itemsize * len(names)
-    for start in range(0, size_of(connection)[0], size):
+    for start in range(0, read_shape(connection)[0], size):
         span = {"start": start, "last": start + size - 1, "first": first, "width": width}
         rows = connection.execute(
             f"""SELECT name, ifnull(substr(packed, {PACKED.itemsize} * :first + 1, :width), x'') FROM entities
@@ -121,4 +121,4 @@ def read_tiles(connection: sqlite3.Connection, attribute: str | None = None) -> 
         )
         # Entities and attributes that are newer than the fit get zeros: the uniform prior.
         priors = np.frombuffer(b"".join(packed.ljust(width, b"\0") for _, packed in rows), PACKED)
-        yield Tile([name for name, _ in rows], names, priors.reshape(len(rows), -1), integers(votes))
+        yield PairBlock([name for name, _ in rows], names, priors.reshape(len(rows), -1), integer_rows(votes))

@@ -41,13 +41,13 @@ def list_plugins() -> None:
         click.echo(f"{plugin} ({origin})")
         if plugin in found.problems:
             click.echo(f"  failed to load: {found.problems[plugin]}")
-        for shelf in found.kinds, found.agents:
-            names = [name for name, offer in shelf.offers.items() if offer.plugin == plugin]
+        for classes in found.kinds, found.agents:
+            names = [name for name, provider in classes.providers().items() if provider == plugin]
             if names:
-                click.echo(f"  {shelf.what}s: {', '.join(names)}")
+                click.echo(f"  {classes.what}s: {', '.join(names)}")
             for name in names:
                 try:
-                    shelf[name]
+                    classes[name]
                 except PluginError as error:
                     click.echo(f"  {error}")
 
@@ -103,8 +103,8 @@ def new(name: str, folder: Path | None) -> None:
     kind = re.sub(r"^askworld[-_]", "", name)
     if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", kind):
         raise PluginError(f"{name!r} cannot name a plugin; use small letters, digits and hyphens, like my-source")
-    if taken := registry().kinds.offers.get(kind):
-        raise PluginError(f"the resource kind {kind!r} is already offered by {taken.plugin!r}")
+    if provider := registry().kinds.providers().get(kind):
+        raise PluginError(f"the resource kind {kind!r} is already offered by {provider!r}")
     words = re.split("[-_]", kind)
     distribution, module = "-".join(["askworld", *words]), "_".join(["askworld", *words])
     folder = folder or Path(distribution)

@@ -30,7 +30,17 @@ class CostTable(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_config(path: PathLike = DEFAULT_CONFIG) -> list[Resource]:
-    """The resources that a config declares, checked but not yet started."""
+    """Read the resources that a config declares.
+
+    Args:
+        path: The TOML file. Paths inside it are relative to its folder.
+
+    Returns:
+        The resources in the file's order, checked but not yet started.
+
+    Raises:
+        ConfigError: The file is missing or malformed, or a resource is declared wrongly.
+    """
     path = Path(path)
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -46,37 +56,37 @@ def read_config(path: PathLike = DEFAULT_CONFIG) -> list[Resource]:
     resources = []
     for name, table in tables.items():
         try:
-            resources.append(_resource(name, table, path.resolve().parent))
-        except Exception as error:  # a plugin's own bug, too
-            problem = _explained(error).removeprefix(f"resource {name!r}: ")
+            resources.append(_read_resource(name, table, path.resolve().parent))
+        except Exception as error:  # a bug in a plugin also gets the file's and the resource's name
+            problem = _in_toml_terms(error).removeprefix(f"resource {name!r}: ")
             raise ConfigError(f"{path}: resource {name!r}: {problem}") from error
     return resources
 
 
-def _resource(name: str, table: Any, folder: Path) -> Resource:
+def _read_resource(name: str, table: Any, folder: Path) -> Resource:
     if not isinstance(table, dict):
         raise ConfigError(f"it must be a table, [resources.{name}]")
     if missing := [key for key in ("kind", "seconds", "price") if key not in table]:
         raise ConfigError(f"key {missing[0]!r} is missing; every resource declares its kind, seconds and price")
     types = typing.get_type_hints(Resource) | {"costs": dict[str, CostTable]}
-    common = {key: _checked(key, table[key], types[key]) for key in COMMON_KEYS if key in table}
+    common = {key: _converted(key, table[key], types[key]) for key in COMMON_KEYS if key in table}
     common["costs"] = {about: Cost(cost.seconds, cost.price) for about, cost in common.get("costs", {}).items()}
     settings = {key: value for key, value in table.items() if key != "kind" and key not in COMMON_KEYS}
-    source = registry().kinds[_checked("kind", table["kind"], str)].from_config(settings, folder)
+    source = registry().kinds[_converted("kind", table["kind"], str)].from_config(settings, folder)
     resource = Resource(name, source, **common)
     if strays := [about for about in resource.costs if not resource.serves(about)]:
         raise ConfigError(f"key 'costs': {unknown('predicate', strays[0], resource.predicates or ())}")
     return resource
 
 
-def _checked(key: str, value: object, expected: Any) -> Any:
+def _converted(key: str, value: object, expected: Any) -> Any:
     try:
         return msgspec.convert(value, expected)
     except msgspec.ValidationError as error:
-        raise ConfigError(_explained(error, key)) from None
+        raise ConfigError(_in_toml_terms(error, key)) from None
 
 
-def _explained(error: Exception, key: str = "") -> str:
+def _in_toml_terms(error: Exception, key: str = "") -> str:
     """An error in the words of a TOML file, starting with the key at fault."""
     if not isinstance(error, msgspec.ValidationError):
         return str(error) if isinstance(error, AskWorldError | ValueError) else repr(error)

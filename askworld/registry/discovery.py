@@ -3,9 +3,10 @@
 import logging
 import pkgutil
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import pluggy
 
@@ -18,48 +19,56 @@ log = logging.getLogger("askworld")
 Base = TypeVar("Base")
 
 
-class Offer(NamedTuple):
-    """A class, or its import path, and the plugin that it came from."""
+@dataclass
+class PluginClasses(Generic[Base]):
+    """The classes that plugins offer through one hook. `classes[name]` imports one, or raises `PluginError`."""
 
-    target: type | str
-    plugin: str
+    what: str  # what messages call one of them
+    hook: pluggy.HookCaller
+    base: type
+    problems: Mapping[str, str]
 
+    def results_of(self, plugin: str) -> list[Any]:
+        """What one plugin's implementations of the hook return. Calling the hook would not say whose is whose."""
+        results = [each.function() for each in self.hook.get_hookimpls() if each.plugin_name == plugin]
+        return [result for result in results if result is not None]
 
-class Shelf(Generic[Base]):
-    """What plugins offer through one hook, by name."""
-
-    def __init__(self, what: str, hook: str, base: type, problems: dict[str, str]) -> None:
-        self.what, self.hook = what, hook
-        self.offers: dict[str, Offer] = {}
-        self._base, self._problems = base, problems
+    def providers(self, excluding: str | None = None) -> dict[str, str]:
+        """The plugin that offers each name."""
+        plugins = [each.plugin_name for each in self.hook.get_hookimpls() if each.plugin_name != excluding]
+        return {name: plugin for plugin in plugins for classes in self.results_of(plugin) for name in classes}
 
     def __getitem__(self, name: str) -> type[Base]:
-        if name not in self.offers:
-            broken = f" (these plugins failed to load: {listed(self._problems)})" if self._problems else ""
-            raise PluginError(unknown(self.what, name, self.offers) + broken)
-        target, plugin = self.offers[name]
+        if (plugin := self.providers().get(name)) is None:
+            broken = f" (these plugins failed to load: {listed(self.problems)})" if self.problems else ""
+            raise PluginError(unknown(self.what, name, self.providers()) + broken)
+        target = next(classes[name] for classes in self.results_of(plugin) if name in classes)
+        subject = f"{self.what} {name!r} of plugin {plugin!r}"
         try:
             found: Any = pkgutil.resolve_name(target) if isinstance(target, str) else target
         except (Exception, SystemExit) as error:
-            raise PluginError(f"{self.what} {name!r} of plugin {plugin!r} failed to load: {error!r}") from error
-        if not (isinstance(found, type) and issubclass(found, self._base)):
-            raise PluginError(f"{self.what} {name!r} of plugin {plugin!r} is not a subclass of {self._base.__name__}")
+            raise PluginError(f"{subject} failed to load: {error!r}") from error
+        if not (isinstance(found, type) and issubclass(found, self.base)):
+            raise PluginError(f"{subject} is not a subclass of {self.base.__name__}")
         if missing := sorted(getattr(found, "__abstractmethods__", ())):
-            raise PluginError(f"{self.what} {name!r} of plugin {plugin!r} does not define {listed(missing)}")
-        # A model carries its agent's `name`, and could not be loaded under any other.
+            raise PluginError(f"{subject} does not define {listed(missing)}")
+        # A model file stores its agent's `name`, and is loaded by looking that name up here.
         if issubclass(found, Agent) and getattr(found, "name", None) != name:
-            raise PluginError(f"agent {name!r} of plugin {plugin!r} must set `name = {name!r}` on its class")
+            raise PluginError(f"{subject} must set `name = {name!r}` on its class")
         return cast(type[Base], found)
 
 
 class Registry:
-    """The resource kinds and agents that plugins offer."""
+    """The plugins in use, held by one pluggy manager. `kinds[name]` and `agents[name]` give their classes."""
 
     def __init__(self) -> None:
+        self._manager = pluggy.PluginManager("askworld")
+        self._manager.add_hookspecs(hooks)
         self.origins: dict[str, str] = {}  # by plugin: the distribution that it came from
-        self.problems: dict[str, str] = {}  # by plugin
-        self.kinds = Shelf[Source]("resource kind", "askworld_resource_kinds", Source, self.problems)
-        self.agents = Shelf[Agent]("agent", "askworld_agents", Agent, self.problems)
+        self.problems: dict[str, str] = {}  # by plugin: why it was left out
+        hook = self._manager.hook
+        self.kinds = PluginClasses[Source]("resource kind", hook.askworld_resource_kinds, Source, self.problems)
+        self.agents = PluginClasses[Agent]("agent", hook.askworld_agents, Agent, self.problems)
 
     def discover(self) -> None:
         """Load every installed plugin. The built-in ones go first, so that no other can take their names."""
@@ -75,35 +84,49 @@ class Registry:
                 log.warning("plugin %r was left out: %s", name, self.problems[name])
 
     def register(self, plugin: object, name: str) -> None:
-        """Add a module or object with hook implementations: all that it offers, or nothing."""
-        # A manager of its own keeps a plugin that fails half way from leaving hooks behind.
-        manager = pluggy.PluginManager("askworld")
-        manager.add_hookspecs(hooks)
+        """Add a plugin without installing it: all that it offers, or nothing.
+
+        Args:
+            plugin: A module or object whose hooks are marked with `askworld.hookimpl`.
+            name: What messages and `askworld plugins list` call it.
+
+        Raises:
+            PluginError: A hook is misspelt or malformed, or offers a name that is taken.
+        """
+        if earlier := self._manager.get_name(plugin):
+            self._check(plugin, earlier, again=True)
+            return
+        if self._manager.has_plugin(name):  # pluggy needs a different name for each
+            name = f"{name} ({len(self.origins)})"
         try:
-            manager.register(plugin, name)
-        except pluggy.PluginValidationError as error:
-            raise PluginError(" ".join(str(error).split())) from None
-        known = [self.kinds.hook, self.agents.hook]
-        if strays := [hook.name for hook in manager.get_hookcallers(plugin) or () if hook.name not in known]:
-            raise PluginError(unknown("hook", strays[0], known))
-        offered = [
-            (shelf, offers) for shelf in (self.kinds, self.agents) for offers in getattr(manager.hook, shelf.hook)()
-        ]
-        if not offered:
-            raise PluginError("it offers nothing; mark its hooks with @askworld.hookimpl and return a dict")
-        for shelf, offers in offered:
-            if not isinstance(offers, Mapping) or not all(isinstance(key, str) for key in offers):
-                raise PluginError(f"{shelf.hook} must return a dict of names to classes, not {offers!r}")
-            if taken := [key for key in offers if key in shelf.offers]:
-                raise PluginError(f"{shelf.what} {taken[0]!r} is already offered by {shelf.offers[taken[0]].plugin!r}")
-        for shelf, offers in offered:
-            shelf.offers |= {key: Offer(target, name) for key, target in offers.items()}
+            self._manager.register(plugin, name)
+            self._check(plugin, name)
+        except BaseException as error:
+            self._manager.unregister(name=name)
+            if isinstance(error, pluggy.PluginValidationError):
+                raise PluginError(" ".join(str(error).split())) from None
+            raise
         self.origins.setdefault(name, "registered in code")
+
+    def _check(self, plugin: object, name: str, *, again: bool = False) -> None:
+        """Refuse what pluggy lets through. A plugin that is registered `again` clashes with its own names."""
+        known = [self.kinds.hook.name, self.agents.hook.name]
+        if strays := [hook.name for hook in self._manager.get_hookcallers(plugin) or () if hook.name not in known]:
+            raise PluginError(unknown("hook", strays[0], known))
+        results = [(classes, result) for classes in (self.kinds, self.agents) for result in classes.results_of(name)]
+        if not results:
+            raise PluginError("it offers nothing; mark its hooks with @askworld.hookimpl and return a dict")
+        for classes, result in results:
+            if not isinstance(result, Mapping) or not all(isinstance(key, str) for key in result):
+                raise PluginError(f"{classes.hook.name} must return a dict of names to classes, not {result!r}")
+            providers = classes.providers(excluding=None if again else name)
+            if taken := [key for key in result if key in providers]:
+                raise PluginError(f"{classes.what} {taken[0]!r} is already offered by {providers[taken[0]]!r}")
 
 
 @cache
 def registry() -> Registry:
-    """The installed plugins, found once."""
+    """Return the process's one `Registry`, loading the installed plugins on the first call."""
     found = Registry()
     found.discover()
     return found

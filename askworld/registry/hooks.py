@@ -1,6 +1,6 @@
 """The hooks that a plugin implements. It is found through an entry point in the group `askworld`.
 
-Each hook maps names to classes. A class may be given as "module:Class", and is then imported only when it is used.
+Mark an implementation with `@askworld.hookimpl`. It may be called many times, so it should only return its dict.
 """
 
 from collections.abc import Mapping
@@ -16,9 +16,17 @@ hookimpl = pluggy.HookimplMarker("askworld")
 
 @hookspec
 def askworld_resource_kinds() -> Mapping[str, type[Source] | str]:  # type: ignore[empty-body]
-    """The values of `kind` that this plugin adds to `askworld.toml`."""
+    """Add values of `kind` to `askworld.toml`.
+
+    Returns:
+        A `Source` subclass for each kind, or its "module:Class", which is imported only when it is used.
+    """
 
 
 @hookspec
 def askworld_agents() -> Mapping[str, type[Agent] | str]:  # type: ignore[empty-body]
-    """The values of `--agent` that this plugin adds."""
+    """Add values of `--agent`.
+
+    Returns:
+        An `Agent` subclass for each name, or its "module:Class". The class's `name` must be the same.
+    """

@@ -1,10 +1,11 @@
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from askworld import PluginError
+from askworld import PluginError, hookimpl
 from askworld.plugins.http import Http
-from askworld.registry import registry
+from askworld.registry import Registry, registry
 
 PRELUDE = """
 import askworld
@@ -69,7 +70,7 @@ def test_a_broken_plugin_is_reported_and_the_others_load(install, cli, caplog, c
 def test_two_plugins_may_share_a_name_but_not_a_kind(install):
     install("zoo", offering('{"other": Good}'), entry="zebra")
     install("zorilla", offering('{"zebra": Good}'))
-    assert registry().kinds.offers["other"].plugin == "zebra (zoo 1.0)"
+    assert registry().kinds.providers()["other"] == "zebra (zoo 1.0)"
     assert registry().problems == {"zorilla": "resource kind 'zebra' is already offered by 'zebra'"}
 
 
@@ -89,3 +90,16 @@ def test_a_bad_class_is_reported_when_it_is_needed(install, cli, code, problem):
     install("late", code)
     assert not registry().problems
     assert problem in cli("plugins", "list").out
+
+
+def test_registering_in_code_twice_keeps_the_first_plugin():
+    def plugin(kind):
+        return SimpleNamespace(askworld_resource_kinds=hookimpl(lambda: {kind: Http}))
+
+    plugins, first = Registry(), plugin("a")
+    plugins.register(first, "mine")
+    for clashing in first, plugin("a"):
+        with pytest.raises(PluginError, match="'a' is already offered by 'mine'"):
+            plugins.register(clashing, "mine")
+    plugins.register(plugin("b"), "mine")
+    assert plugins.kinds["a"] is plugins.kinds["b"] is Http

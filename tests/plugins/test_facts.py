@@ -1,9 +1,11 @@
 import os
 import random
+import shutil
 import string
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -84,20 +86,35 @@ class TestLookup:
 
     async def test_the_cache_is_reused_until_the_table_changes(self, opened, kind, tmp_path):
         await opened(kind, CITIES)
-        (cache,), table = tmp_path.glob("*-cache"), tmp_path / "facts.csv"
+        (cache,), table = tmp_path.glob("*-cache/*.names.npy"), tmp_path / "facts.csv"
         built, written = cache.stat(), table.stat()
         await opened(kind)
         assert cache.stat().st_ino == built.st_ino
         table.write_text(CITIES.replace("007", "123"), encoding="utf-8")
         os.utime(table, ns=(written.st_atime_ns, written.st_mtime_ns))
         assert await (await opened(kind))("agent", "123") == 1
+        assert not cache.exists()
 
     async def test_a_truncated_cache_is_rebuilt(self, opened, kind, tmp_path):
         await opened(kind, CITIES)
-        (cache,) = tmp_path.glob("*-cache")
+        (cache,) = tmp_path.glob("*-cache/*.text_starts.npy")
         whole = cache.read_bytes()
-        for size in 0, 100, 300, len(whole) - 1:
+        for size in 0, 100, 130, len(whole) - 1:
             cache.write_bytes(whole[:size])
+            assert await (await opened(kind))("code", "NA") == 1
+            assert cache.read_bytes() == whole
+
+    async def test_a_cache_that_is_pickled_incomplete_or_of_the_old_format_is_rebuilt(self, opened, kind, tmp_path):
+        await opened(kind, CITIES)
+        (cache,) = tmp_path.glob("*-cache/*.score.npy")
+        whole = cache.read_bytes()
+
+        def make_old():
+            shutil.rmtree(cache.parent)
+            cache.parent.write_bytes(b"askworld kb cache 1 0123\n")
+
+        for damage in lambda: np.save(cache, np.array([print])), cache.unlink, make_old:
+            damage()
             assert await (await opened(kind))("code", "NA") == 1
             assert cache.read_bytes() == whole
 

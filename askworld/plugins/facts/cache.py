@@ -1,13 +1,12 @@
-"""Arrays derived from a table, kept in a file beside it. The file is mapped, not read, so any size opens at once."""
+"""Arrays derived from a table, kept beside it as `.npy` files. They are memory-mapped, so any size opens at once."""
 
 import hashlib
 import logging
-import math
-import mmap
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +14,7 @@ from askworld.data.files import replacing
 from askworld.data.tables import TableSource
 from askworld.plugins.facts.table import check_file
 
-VERSION = 1  # raise it whenever the layout, the normalising of names or any derived array changes
-ALIGNMENT = 64
+VERSION = 2  # raise it whenever the layout, the normalising of names or any derived array changes
 
 Arrays = dict[str, np.ndarray[Any, Any]]
 
@@ -28,52 +26,42 @@ def cached(source: TableSource, kind: str, derive: Callable[[TableSource], Array
     if not isinstance(source, str | os.PathLike):
         return derive(source)
     table = Path(source)
-    cache, stamp = table.with_name(f"{table.name}.{kind}-cache"), _stamp(table, kind)
-    if (arrays := _mapped(cache, stamp)) is not None:
-        return arrays
+    folder, stamp = table.with_name(f"{table.name}.{kind}-cache"), _stamp(table)
+    with suppress(OSError, ValueError):
+        return _load(folder, stamp)
     arrays = derive(table)
-    if _stamp(table, kind) == stamp:
+    if _stamp(table) == stamp:  # or else the table was edited meanwhile
         try:
-            _write(cache, stamp, arrays)
+            _save(folder, stamp, arrays)
+            return _load(folder, stamp)
         except OSError as error:
-            log.warning("cannot write %s (%s), so it will be built again next time", cache, error.strerror)
-    return _mapped(cache, stamp) or arrays
+            log.warning("cannot write %s (%s), so it will be built again next time", folder, error.strerror)
+    return arrays
 
 
-def _stamp(table: Path, kind: str) -> bytes:
+def _stamp(table: Path) -> str:
+    """What starts the name of each cached file, so that arrays from two versions of a table are never mixed."""
     check_file(table)
     with table.open("rb") as stream:
-        return f"askworld {kind} cache {VERSION} {hashlib.file_digest(stream, 'sha256').hexdigest()}\n".encode()
+        return f"v{VERSION}-{hashlib.file_digest(stream, 'sha256').hexdigest()[:32]}"
 
 
-def _write(cache: Path, stamp: bytes, arrays: Arrays) -> None:
-    """The stamp, a line of names, then each array in NumPy's own format."""
-    with replacing(cache) as scratch, scratch.open("wb") as stream:
-        stream.write(stamp + " ".join(arrays).encode() + b"\n")
-        for array in arrays.values():
-            _align(stream)
-            np.lib.format.write_array(stream, np.ascontiguousarray(array), version=(1, 0), allow_pickle=False)
+def _save(folder: Path, stamp: str, arrays: Arrays) -> None:
+    if folder.is_file():  # version 1 was a single file
+        folder.unlink(missing_ok=True)
+    folder.mkdir(exist_ok=True)
+    for path in folder.glob("v*-*.npy"):
+        if not path.name.startswith(stamp):
+            path.unlink(missing_ok=True)
+    # The list of names goes last, so that a cache which is half written does not load.
+    for name, array in (arrays | {"names": np.array(list(arrays))}).items():
+        with replacing(folder / f"{stamp}.{name}.npy") as scratch:
+            np.save(scratch, array, allow_pickle=False)
 
 
-def _mapped(cache: Path, stamp: bytes) -> Arrays | None:
-    try:
-        with cache.open("rb") as stream:
-            if stream.read(len(stamp)) != stamp:
-                return None
-            memory = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-            return {name: _next_array(stream, memory) for name in stream.readline().decode().split()} or None
-    except (OSError, ValueError):
-        return None
+def _load(folder: Path, stamp: str) -> Arrays:
+    def mapped(name: str) -> np.ndarray[Any, Any]:
+        # `open_memmap` refuses pickles and short files. A plain array is quicker to slice than a `memmap`.
+        return np.asarray(np.lib.format.open_memmap(folder / f"{stamp}.{name}.npy", mode="r"))
 
-
-def _next_array(stream: IO[bytes], memory: mmap.mmap) -> np.ndarray[Any, Any]:
-    _align(stream)
-    np.lib.format.read_magic(stream)
-    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
-    array = np.frombuffer(memory, dtype, math.prod(shape), stream.tell())
-    stream.seek(array.nbytes, os.SEEK_CUR)
-    return array.reshape(shape)
-
-
-def _align(stream: IO[bytes]) -> None:
-    stream.seek(-stream.tell() % ALIGNMENT, os.SEEK_CUR)
+    return {name: mapped(name) for name in mapped("names").tolist()}

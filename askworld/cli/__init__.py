@@ -1,34 +1,35 @@
-"""The `askworld` command. Each subcommand is a module here with a click object named `command`."""
+"""The `askworld` command. Subcommands import what they need when they run, which keeps `--help` and `ask` quick."""
 
-import importlib
 import logging
 import sys
 from collections.abc import Sequence
 
 import click
 
+from askworld.cli import plugins, votes
+from askworld.cli.answering import ask, batch, evaluate, serve
+from askworld.cli.preparing import demo, init, record, train
 from askworld.core.errors import AskWorldError
 
-COMMANDS = ("demo", "init", "record", "train", "ask", "batch", "evaluate", "serve", "plugins", "votes")
 
-
-class Commands(click.Group):
-    """Imports only the command that is run."""
+class OrderedGroup(click.Group):
+    """Lists its commands in the order of their use, where click would sort them."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"askworld.cli.{cmd_name}").command
-        return command
+        return list(self.commands)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=OrderedGroup,
+    commands=[demo, init, record, train, ask, batch, evaluate, serve, plugins.command],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="askworld")
 def askworld() -> None:
     """Answer yes/no questions from slow, priced, unreliable sources, within a deadline and a budget."""
+
+
+askworld.add_command(votes.command, "votes")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,9 +1,12 @@
+"""`askworld plugins`: listing, checking and starting plugins."""
+
 import re
 import shlex
 from collections.abc import Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from string import Template
 from typing import TYPE_CHECKING
 
 import click
@@ -14,16 +17,6 @@ from askworld.core.errors import ConfigError, DataError, PluginError, unknown
 if TYPE_CHECKING:
     from askworld.core.resource import Resource
     from askworld.data.queries import QueryLike
-
-# Where each file of plugin_template/ goes in a new package.
-PACKAGE_FILES = (
-    "pyproject.toml",
-    "README.md",
-    "askworld.toml",
-    "{module}/__init__.py",
-    "{module}/source.py",
-    "tests/test_source.py",
-)
 
 
 @click.group("plugins")
@@ -73,7 +66,7 @@ def check(names: Sequence[str], config: Path, asked: Sequence[tuple[str, str]], 
     samples = [_samples(resource, asked, queries, config.with_name("labels.csv")) for resource in chosen]
     passed = True
     for resource, sample in zip(chosen, samples, strict=True):
-        # Not asyncio.run, which would wait for ever for a poll that ignores every cancel.
+        # Not asyncio.run, which would wait forever for a poll that ignores every cancel.
         with closing(asyncio.new_event_loop()) as loop:
             report = loop.run_until_complete(check_resource(resource, sample))
         click.echo(report)
@@ -96,8 +89,6 @@ def _samples(resource: "Resource", asked: Sequence["QueryLike"], table: Path | N
 @click.argument("folder", metavar="[DIR]", type=PATH, required=False)
 def new(name: str, folder: Path | None) -> None:
     """Write an installable package, with tests, that adds the resource kind NAME. DIR defaults to askworld-NAME."""
-    from string import Template
-
     from askworld.registry import registry
 
     kind = re.sub(r"^askworld[-_]", "", name)
@@ -112,9 +103,9 @@ def new(name: str, folder: Path | None) -> None:
         raise DataError(f"{folder} is already there; give a new or empty folder")
     cls = "".join(map(str.title, [*words, "source"]))
     values = {"kind": kind, "distribution": distribution, "module": module, "cls": cls}
-    for pattern in PACKAGE_FILES:
-        target = folder / pattern.format(module=module)
-        template = Path(__file__).with_name("plugin_template") / f"{target.name}.txt"
+    subfolders = {"__init__.py": module, "source.py": module, "test_source.py": "tests"}
+    for template in Path(__file__).with_name("plugin_template").glob("*.txt"):
+        target = folder / subfolders.get(template.stem, "") / template.stem
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(Template(template.read_text(encoding="utf-8")).substitute(values), encoding="utf-8")
     click.echo(f"Wrote {folder}\n\nNext:\n  cd {shlex.quote(str(folder))}\n  pip install -e '.[test]'\n  pytest")

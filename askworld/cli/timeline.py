@@ -8,7 +8,7 @@ from askworld.core.answer import Answer, PollTrace
 from askworld.core.catalog import Poll
 
 WIDTH = 28
-MOST_SCORES = 3
+MAX_SCORES = 3
 COLOURS = {"yes": "green", "no": "red", "ok": "cyan", "error": "red"}
 BARS = {"ok": "=", "error": "x", "timeout": "-", "cancelled": "-"}
 WHY_UNAVAILABLE = {
@@ -22,20 +22,20 @@ def render(answer: Answer, deadline: float | None = None) -> str:
     """The verdict, then a line for each poll. The timeline runs to `deadline` if given, else to the answer."""
     verdict = click.style(answer.verdict, fg=COLOURS.get(answer.verdict, "yellow"), bold=True)
     lines = [
-        f"{_plain(answer.predicate)}({answer.instance!r}): {verdict}  P(yes) = {answer.probability:.3f}"
-        f"  ({answer.reason}, {_time(answer.seconds)}, spent {answer.spent:g})"
+        f"{_escaped(answer.predicate)}({answer.instance!r}): {verdict}  P(yes) = {answer.probability:.3f}"
+        f"  ({answer.reason}, {_duration(answer.seconds)}, spent {answer.spent:g})"
     ]
     span = max(deadline or 0.0, answer.seconds, 1e-9)
-    names = [_plain(str(Poll(poll.resource, poll.predicate))) for poll in answer.polls]
+    names = [_escaped(str(Poll(poll.resource, poll.predicate))) for poll in answer.polls]
     width = max(map(len, names), default=0)
     lines += [
-        f"  {name:<{width}} |{_bar(poll, span)}| {_time(poll.seconds):>7} {poll.price:>5g}  "
+        f"  {name:<{width}} |{_bar(poll, span)}| {_duration(poll.seconds):>7} {poll.price:>5g}  "
         f"{_result(poll, answer.predicate)}"
         for name, poll in zip(names, answer.polls, strict=True)
     ]
     if answer.polls:
-        lines.append(click.style(f"  {'':<{width}} 0{_time(span):>{WIDTH + 1}} {'took':>7} price", dim=True))
-    lines += [f"  without {_plain(name)}: {WHY_UNAVAILABLE[why]}" for name, why in (answer.unavailable or {}).items()]
+        lines.append(click.style(f"  {'':<{width}} 0{_duration(span):>{WIDTH + 1}} {'took':>7} price", dim=True))
+    lines += [f"  without {_escaped(name)}: {WHY_UNAVAILABLE[why]}" for name, why in (answer.unavailable or {}).items()]
     if answer.base_rate is not None:
         lines.append(f"  assuming that {answer.base_rate:.1%} of queries are true")
     return "\n".join([*lines, f"  {answer.note}"] if answer.note else lines)
@@ -50,7 +50,7 @@ def _bar(poll: PollTrace, span: float) -> str:
 
 def _result(poll: PollTrace, asked: str) -> str:
     if poll.status != "ok":
-        return f"{poll.status}: {_plain(poll.error)}" if poll.error else poll.status
+        return f"{poll.status}: {_escaped(poll.error)}" if poll.error else poll.status
     scores = [
         (about, signal, value)
         for about, score in poll.scores.items()
@@ -60,16 +60,16 @@ def _result(poll: PollTrace, asked: str) -> str:
         scores.sort(key=lambda score: (score[0] != asked, -score[2]))
     shown = [
         " ".join(filter(None, [about if poll.predicate is None else "", signal, f"{value:.3g}"]))
-        for about, signal, value in scores[:MOST_SCORES]
+        for about, signal, value in scores[:MAX_SCORES]
     ]
-    more = f", and {len(scores) - MOST_SCORES} more" if len(scores) > MOST_SCORES else ""
-    return _plain(", ".join(shown) + more) or "no opinion"
+    more = f", and {len(scores) - MAX_SCORES} more" if len(scores) > MAX_SCORES else ""
+    return _escaped(", ".join(shown) + more) or "no opinion"
 
 
-def _time(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.{0 if seconds >= 0.01 else 1}f} ms"
 
 
-def _plain(text: str) -> str:
-    """A source's text, which must not be able to drive the terminal."""
+def _escaped(text: str) -> str:
+    """A source's text with control characters escaped, since a terminal would act on them."""
     return text if text.isprintable() else repr(text)

@@ -1,5 +1,91 @@
-"""Project folders to start from: `init` writes a small one to edit, and `build` a trained one from real lists."""
+"""Project folders to start from. Nothing that is already there is ever overwritten."""
 
-from askworld.demo.project import build, init
+import shutil
+from collections.abc import Callable
+from pathlib import Path
 
-__all__ = ["build", "init"]
+from askworld.core.errors import AskWorldError, DataError
+from askworld.data.files import PathLike, replacing
+from askworld.registry.config import DEFAULT_CONFIG
+
+HERE = Path(__file__).parent
+MARKER_FILE = ".askworld-demo"  # an empty file that shows a folder to be the demo's own
+MODEL = "model.askworld"
+
+
+def init(folder: PathLike = ".") -> list[Path]:
+    """Write a small project to edit: a config, a source, facts and labels that work as they are.
+
+    Args:
+        folder: Where to write it. It is made if need be.
+
+    Returns:
+        The files that were new.
+
+    Raises:
+        DataError: `folder` already has a config, or is a file.
+    """
+    folder = Path(folder)
+    if (folder / DEFAULT_CONFIG).exists():
+        raise DataError(f"{folder / DEFAULT_CONFIG} already exists")
+    _make_folder(folder)
+    files = {folder / file.name.removesuffix(".txt"): file for file in sorted((HERE / "starter").iterdir())}
+    return [Path(shutil.copyfile(file, path)) for path, file in files.items() if not path.exists()]
+
+
+def build(folder: PathLike = "askworld-demo", say: Callable[[str], object] = lambda _: None) -> Path:
+    """Build the demo: gather real lists, record them and train. Steps that an earlier run finished are skipped.
+
+    Args:
+        folder: A new or empty folder, or an earlier demo's.
+        say: Called with a line of text before each step.
+
+    Returns:
+        The folder, which then holds `model.askworld` and `askworld.toml`.
+
+    Raises:
+        AskWorldError: The folder holds something else, or the extra `demo` is not installed.
+    """
+    folder = Path(folder)
+    if (folder / MARKER_FILE).exists() and (folder / MODEL).exists():
+        say(f"Using the model that is already in {folder}")
+        return folder
+    if not (folder / MARKER_FILE).exists() and folder.is_dir() and any(folder.iterdir()):
+        raise DataError(f"{folder} has other files in it; name a new or empty folder for the demo")
+    _write_inputs(folder, say)
+
+    from askworld.jobs.record import record
+    from askworld.training import train
+
+    say("Recording what every resource says about every label")
+    record(folder / "labels.csv", folder / "recording", config=folder / DEFAULT_CONFIG, concurrency=64)
+    say("Training a policy on the recording")
+    train(folder / "recording").save(folder / MODEL)
+    return folder
+
+
+def _write_inputs(folder: Path, say: Callable[[str], object]) -> None:
+    try:
+        from askworld.demo.tables import write_tables
+    except ModuleNotFoundError as error:
+        raise AskWorldError(f"the demo needs {error.name}; run: pip install 'askworld[demo]'") from None
+    from askworld.plugins.yesrate import YesRateKB
+
+    _make_folder(folder)
+    say(f"Writing labels for 25 categories, and the lists behind six resources, to {folder}")
+    (folder / MARKER_FILE).touch()
+    write_tables(folder)
+    if not (folder / DEFAULT_CONFIG).exists():
+        with replacing(folder / DEFAULT_CONFIG) as scratch:
+            shutil.copyfile(HERE / DEFAULT_CONFIG, scratch)
+    say("Fitting a yes-rate knowledge base to simulated votes")
+    with YesRateKB(folder / "data/simulated_votes.kb", create=True) as votes:
+        if votes.last_fit is None:
+            votes.add(folder / "data/simulated_votes.csv")
+            votes.fit()
+
+
+def _make_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise DataError(f"{folder} is a file, not a folder")
+    folder.mkdir(parents=True, exist_ok=True)

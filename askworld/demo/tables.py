@@ -17,7 +17,7 @@ EXAMPLES_PER_CATEGORY = 300
 TEST_SHARE = 0.2
 VOTED_SHARE = 0.2
 VOTER_ACCURACY = 0.85
-FACTS = ("instance", "predicate")
+HEADER = ("instance", "predicate")
 
 
 def write_tables(folder: Path) -> None:
@@ -27,12 +27,15 @@ def write_tables(folder: Path) -> None:
     labelled = [(name, about, int(true), "test" if test else "train") for name, about, true, test, _ in labels]
     tables: dict[str, tuple[tuple[str, ...], Callable[[], Iterable[Iterable[object]]]]] = {
         "labels.csv": (LABELS_HEADER, lambda: labelled),
-        "queries.csv": (FACTS, lambda: random.Random(0).sample([row[:2] for row in labelled if row[3] == "test"], 200)),
-        "data/geonames.csv": (FACTS, lists.geonames),
-        "data/iso_codes.csv": (FACTS, lists.iso_codes),
-        "data/lexers.csv": (FACTS, lists.lexers),
-        "data/candidates.csv": ((*FACTS, "confidence"), lists.candidates),
-        "data/spelling_examples.csv": (FACTS, lambda: _unlabelled(truth, labels)),
+        "queries.csv": (
+            HEADER,
+            lambda: random.Random(0).sample([row[:2] for row in labelled if row[3] == "test"], 200),
+        ),
+        "data/geonames.csv": (HEADER, lists.geonames),
+        "data/iso_codes.csv": (HEADER, lists.iso_codes),
+        "data/lexers.csv": (HEADER, lists.lexers),
+        "data/candidates.csv": ((*HEADER, "confidence"), lists.candidates),
+        "data/spelling_examples.csv": (HEADER, lambda: _unlabelled(truth, labels)),
         "data/simulated_votes.csv": (("entity", "attribute", "yes", "no"), lambda: _simulated_votes(truth)),
     }
     (folder / "data").mkdir(exist_ok=True)
@@ -51,13 +54,13 @@ def _labels(truth: dict[str, list[str]]) -> list[Label]:
     return positives + [label for label in drawn_negatives(positives) if label.instance not in truth[label.predicate]]
 
 
-def _unlabelled(truth: dict[str, list[str]], labels: list[Label]) -> lists.Rows:
+def _unlabelled(truth: dict[str, list[str]], labels: list[Label]) -> lists.TableRows:
     taken = {normalised(label.instance) for label in labels}
     spare = {about: [name for name in names if normalised(name) not in taken] for about, names in truth.items()}
     return lists.facts({about: names[:EXAMPLES_PER_CATEGORY] for about, names in spare.items()})
 
 
-def _simulated_votes(truth: dict[str, list[str]]) -> lists.Rows:
+def _simulated_votes(truth: dict[str, list[str]]) -> lists.TableRows:
     """One to three votes on a few names, labelled or not: on each one's own category, and on three others."""
     rng = random.Random(0)
     known = {name: about for about, names in truth.items() for name in names[: 2 * LABELS_PER_CATEGORY]}

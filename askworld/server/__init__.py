@@ -1,7 +1,5 @@
 """The HTTP server behind `askworld serve`."""
 
-from askworld.server.app import make_app
-from askworld.server.lifecycle import serve
-from askworld.server.settings import TOKEN_VARIABLE, Settings
+from askworld.server.app import TOKEN_VARIABLE, ServerSettings, make_app, run_server
 
-__all__ = ["TOKEN_VARIABLE", "Settings", "make_app", "serve"]
+__all__ = ["TOKEN_VARIABLE", "ServerSettings", "make_app", "run_server"]

@@ -11,8 +11,8 @@ from askworld.world import World
 BUCKETS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
-class Metrics:
-    """Labels come from the model and never from a request, so there are only so many."""
+class ServerMetrics:
+    """The server's counters. Their labels never come from a request, so a client cannot make them grow."""
 
     def __init__(self, world: World, running: Callable[[], int]) -> None:
         self._world = world

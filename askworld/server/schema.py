@@ -20,6 +20,7 @@ REFUSALS = {
 }
 
 
+# The names and docstrings of these three classes are published in the OpenAPI document.
 class Ask(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """A query and its budget. What is left out takes the server's default."""
 

@@ -12,7 +12,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
 
-from askworld.server import Settings, make_app
+from askworld.server import ServerSettings, make_app
 from tests.rigs import Probe, resource, world_of, write_project
 
 QUERY = {"predicate": "good", "instance": "x"}
@@ -24,7 +24,7 @@ async def start():
 
         async def start(*resources, **settings):
             world = await stack.enter_async_context(world_of(*resources or [resource(Probe(seconds=0))]))
-            server = TestServer(make_app(world, Settings(**settings)))
+            server = TestServer(make_app(world, ServerSettings(**settings)))
             return await stack.enter_async_context(TestClient(server))
 
         yield start

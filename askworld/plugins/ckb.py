@@ -8,19 +8,23 @@ from functools import lru_cache
 from rapidfuzz import fuzz
 
 from askworld.core.errors import ConfigError
-from askworld.core.resource import Opinion, Request
+from askworld.core.resource import Request
 from askworld.data.tables import TableSource
 from askworld.plugins.facts.cache import Arrays, cached
 from askworld.plugins.facts.index import FactIndex, index_facts
-from askworld.plugins.facts.source import RECENT_NAMES, FactSource, opinion_for
+from askworld.plugins.facts.source import RECENT_NAMES
 from askworld.plugins.facts.table import PAIR
 from askworld.plugins.facts.trigrams import TrigramIndex, index_trigrams
-from askworld.plugins.kb import keys_for
+from askworld.plugins.kb import KnowledgeBase
 
 
 @dataclass
-class CandidateKnowledgeBase(FactSource):
-    """Scores confidence × similarity, at its best over the listed names that are at least `min_similarity` alike."""
+class CandidateKnowledgeBase(KnowledgeBase):
+    """Scores confidence × similarity, for the best near match. It also takes the keys of `FactSource`, such as `path`.
+
+    Args:
+        min_similarity: How alike two names must be to match, above 0 and up to 1.
+    """
 
     min_similarity: float = 0.8
 
@@ -31,20 +35,20 @@ class CandidateKnowledgeBase(FactSource):
     def load(self) -> list[str]:
         arrays = cached(self.path, "ckb", _index)
         self._facts, self._trigrams = FactIndex(arrays), TrigramIndex(arrays)
-        self._recent = lru_cache(RECENT_NAMES)(self._scores)
+        self._cached_scores = lru_cache(RECENT_NAMES)(self._best_scores)
         return self._facts.predicates
 
-    async def look_up(self, request: Request) -> Opinion:
+    async def scores(self, request: Request) -> dict[str, float]:
         scores: dict[str, float] = {}
-        for key in keys_for(request, self, self._facts):
-            # A few milliseconds is too long to hold up other queries' deadlines.
-            scores |= await asyncio.to_thread(self._recent, key)
-        return opinion_for(request, scores)
+        for key in self._keys(request):
+            # In a thread, since a search takes milliseconds, and would make other queries late.
+            scores |= await asyncio.to_thread(self._cached_scores, key)
+        return scores
 
     def scoring_settings(self) -> dict[str, object]:
         return super().scoring_settings() | {"min_similarity": self.min_similarity}
 
-    def _scores(self, key: str) -> dict[str, float]:
+    def _best_scores(self, key: str) -> dict[str, float]:
         best: dict[str, float] = {}
         for number, alike in self._matches(key):
             for predicate, confidence in self._facts.scores(number).items():

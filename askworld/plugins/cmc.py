@@ -11,12 +11,12 @@ import numpy as np
 
 from askworld.core.arrays import Bools, Ints, sigmoid
 from askworld.core.errors import DataError
-from askworld.core.resource import Opinion, Request
+from askworld.core.resource import Request
 from askworld.data.labels import TEST_SPLITS
 from askworld.data.tables import TableSource
 from askworld.plugins.facts.cache import Arrays, cached
 from askworld.plugins.facts.index import name_hash
-from askworld.plugins.facts.source import RECENT_NAMES, FactSource, opinion_for
+from askworld.plugins.facts.source import RECENT_NAMES, FactSource
 from askworld.plugins.facts.table import normalised, read_facts
 from askworld.progress import progress
 
@@ -24,13 +24,13 @@ FOLDS = 5
 MAX_EXAMPLES = 500_000
 MAX_PREDICATES = 1000
 MAX_WEIGHTS = 1 << 25  # in each fold
-NAME_CHARS = 200  # spelling has said all that it can by then
-RUNS = re.compile(r"(.)\1{3,}")
+NAME_CHARS = 200  # the rest of a longer name is ignored
+REPEATED_CHARACTER = re.compile(r"(.)\1{3,}")
 
 
 @dataclass
 class SpellingClassifier(FactSource):
-    """Scores the chance that a name belongs to a predicate.
+    """Scores the chance that a name belongs to a predicate, by its spelling. Its keys are `FactSource`'s.
 
     A name's hash picks its fold, and only the classifier that was fitted without that fold ever scores it. So an
     example scores like any new name, and a recording cannot teach a policy to over-trust this resource.
@@ -40,13 +40,13 @@ class SpellingClassifier(FactSource):
         arrays = cached(self.path, "cmc", _fit)
         self._predicates = [str(name) for name in arrays["predicates"]]
         self._weights, self._biases = arrays["weights"], arrays["biases"]
-        self._recent = lru_cache(RECENT_NAMES)(self._scores)
+        self._cached_scores = lru_cache(RECENT_NAMES)(self._classify)
         return self._predicates
 
-    async def look_up(self, request: Request) -> Opinion:
-        return opinion_for(request, self._recent(self.name_in(request)))
+    async def scores(self, request: Request) -> dict[str, float]:
+        return self._cached_scores(self.name_in(request))
 
-    def _scores(self, name: str) -> dict[str, float]:
+    def _classify(self, name: str) -> dict[str, float]:
         fold, features = _fold(name), _features(name, self._weights.shape[1])
         total = self._weights[fold, features].sum(axis=0, dtype=float) / math.sqrt(len(features))
         chances = sigmoid(total + self._biases[fold]).round(5).tolist()
@@ -67,7 +67,7 @@ def _features(name: str, buckets: int) -> list[int]:
     shape = "".join(
         "A" if sign.isupper() else "a" if sign.isalpha() else "9" if sign.isdigit() else sign for sign in name
     )
-    shape = RUNS.sub(r"\1\1\1", f"^{shape}$")
+    shape = REPEATED_CHARACTER.sub(r"\1\1\1", f"^{shape}$")
     parts = [text[start : start + size] for size in (2, 3, 4) for start in range(len(text) - size + 1)]
     parts += [f"word:{word}" for word in words]
     parts += [f"shape:{shape[start : start + 3]}" for start in range(len(shape) - 2)]

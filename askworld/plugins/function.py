@@ -2,23 +2,27 @@
 
 import ast
 import dataclasses
+import importlib
 import inspect
+import pkgutil
+import sys
 import textwrap
+import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from askworld.core.errors import ConfigError
+from askworld.core.errors import ConfigError, unknown
 from askworld.core.resource import Request, Resource, Source
-from askworld.plugins.function_targets import find_target
 
 
 @dataclass
 class Function(Source):
     """Calls `target(predicate, instance)`, or `target(instance)` for scope `instance`, with `fields=` if it has that.
 
-    In a config, `target` is "module:name", found beside the config or installed.
+    Args:
+        target: The callable. In a config it is "module:name", found beside the config or installed.
     """
 
     target: Any
@@ -26,18 +30,18 @@ class Function(Source):
     def __post_init__(self) -> None:
         self._signature = _signature(self.target)
         self._takes_fields = self._signature is not None and "fields" in self._signature.parameters
-        self._origin: tuple[Mapping[str, Any], Path] | None = None
+        self._config: tuple[Mapping[str, Any], Path] | None = None
 
     @classmethod
     def from_config(cls, settings: Mapping[str, Any], folder: Path) -> "Function":
         named = super().from_config(settings, folder)
-        source = _wrapped(find_target(named.target, folder))
-        source._origin = settings, folder
+        source = _wrapped(_find_target(named.target, folder))
+        source._config = settings, folder
         return source
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Another process has to look beside the config too.
-        return (Function.from_config, self._origin) if self._origin else (_wrapped, (self.target,))
+        # Pickle the config's settings, since another process can only find the module in the config's folder.
+        return (Function.from_config, self._config) if self._config else (_wrapped, (self.target,))
 
     async def start(self, resource: Resource) -> None:
         arguments = ("predicate", "instance") if resource.scope == "predicate" else ("instance",)
@@ -92,3 +96,54 @@ def _signature(target: Callable[..., Any]) -> inspect.Signature | None:
         return inspect.signature(target)
     except (TypeError, ValueError):  # some built-in callables have none
         return None
+
+
+def _find_target(target: object, folder: Path) -> Callable[..., Any]:
+    """The callable that `target` names. Modules in `folder` come before installed ones."""
+    module, _, attributes = str(target).partition(":")
+    if not all(part.isidentifier() for part in (*module.split("."), *attributes.split("."))) or module.endswith(".py"):
+        raise ConfigError(f"key 'target': {target!r} is not like \"my_sources:lookup\"")
+    found: Any = _import_beside(module, folder.resolve())
+    for name in attributes.split("."):
+        if not hasattr(found, name):
+            offered = [key for key in dir(found) if not key.startswith("_") and callable(getattr(found, key, None))]
+            raise ConfigError(f"key 'target': in {module}, {unknown('function', name, offered)}")
+        found = getattr(found, name)
+    if not callable(found):
+        raise ConfigError(f"key 'target': {target} is a {type(found).__name__}, not a function")
+    return found  # type: ignore[no-any-return]
+
+
+def _import_beside(module: str, folder: Path) -> object:
+    importlib.invalidate_caches()
+    _forget_shadowing_modules(module, folder)
+    on_path = str(folder) in sys.path
+    sys.path.insert(0, str(folder))
+    try:
+        return importlib.import_module(module)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise ConfigError(f"key 'target': there is no module {module!r} in {folder}, nor installed") from None
+        own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(str(folder))]
+        where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+        raise ConfigError(f"key 'target': importing {module} raised {type(error).__name__}: {error}{where}") from error
+    finally:
+        sys.path.remove(str(folder))
+        if not on_path:
+            # Keep the folder for imports made inside functions, but last, so that it hides nothing installed.
+            sys.path.append(str(folder))
+
+
+def _forget_shadowing_modules(wanted: str, folder: Path) -> None:
+    """Forget modules imported from another project's folder, where `folder` has one of the same name."""
+    for _, name, _ in pkgutil.iter_modules([str(folder)]):
+        if name not in sys.modules or name == "__main__":
+            continue
+        loaded = Path(getattr(sys.modules[name], "__file__", None) or sys.base_prefix).resolve()
+        if folder / name in (loaded.with_suffix(""), loaded.parent):
+            continue
+        if name not in sys.stdlib_module_names and name != "askworld" and "site-packages" not in loaded.parts:
+            for key in [key for key in sys.modules if key.partition(".")[0] == name]:
+                del sys.modules[key]
+        elif name == wanted.partition(".")[0]:
+            raise ConfigError(f"key 'target': {name!r} is also the name of an installed module; rename your file")

@@ -5,36 +5,45 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Opinion, Priced, Request, Resource
-from askworld.plugins.llm_scores import Choice, score_of
-from askworld.plugins.remote.templates import PerPredicate, Template, by_predicate, check_names, covered_predicates
-from askworld.plugins.remote.web import Reply, WebSource
+from askworld.plugins.llm_scores import Completion, TokenUsage, score_of
+from askworld.plugins.remote.templates import (
+    PerPredicate,
+    PredicateTemplates,
+    Template,
+    check_placeholders,
+    covered_predicates,
+)
+from askworld.plugins.remote.web import HttpResponse, WebSource
 
 log = logging.getLogger("askworld")
 
 PATH = "/chat/completions"
-# What we ask for but can do without, since some models refuse each of them.
-DISPENSABLE = re.compile(r"\b(top_logprobs|logprobs|temperature|max_tokens)\b")
-
-
-class Usage(msgspec.Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-
-
-class Completion(msgspec.Struct):
-    choices: Annotated[list[Choice], msgspec.Meta(min_length=1)]
-    usage: Usage | None = None
+# Request fields that are dropped if the server refuses them, as some models do.
+OPTIONAL_FIELD = re.compile(r"\b(top_logprobs|logprobs|temperature|max_tokens)\b")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class LanguageModel(WebSource):
-    """Asks a yes/no question, and scores the probability of yes. `url` is the API's base, such as `.../v1`."""
+    """Asks a yes/no question, and scores the probability of yes. It also takes the keys of `WebSource`.
+
+    Args:
+        url: The base of an OpenAI-compatible API, such as `http://localhost:8080/v1`.
+        model: The model's name there.
+        api_key: Sent as a bearer token. Write `${NAME}` to read an environment variable.
+        prompt: A template, or a table with one for each predicate.
+        system: The system message's template, or "" for none.
+        max_tokens: Raise it for a model that thinks first.
+        logprobs: False scores 1 or 0 from the text alone.
+        options: Further fields of the request.
+        input_price: For a million prompt tokens, in the unit of `price`. Calls are then charged what they used.
+        output_price: The same for completion tokens.
+    """
 
     model: str
     api_key: str | None = None
@@ -42,8 +51,8 @@ class LanguageModel(WebSource):
     system: str = "Answer with one word: yes or no."
     max_tokens: int = 8
     logprobs: bool = True
-    options: dict[str, Any] = field(default_factory=dict)  # further fields of the request
-    input_price: float | None = None  # for a million tokens, in the unit of `price`
+    options: dict[str, Any] = field(default_factory=dict)
+    input_price: float | None = None
     output_price: float | None = None
 
     def __post_init__(self) -> None:
@@ -66,43 +75,40 @@ class LanguageModel(WebSource):
             raise ConfigError("a language model answers one question at a time, so its scope must be 'predicate'")
         self._resource, self._warned_of_price = resource, False
         self._system = Template.parse(self.system)
-        self._prompts = {
-            about: Template.parse(text) for about, text in by_predicate("prompt", self.prompt, resource).items()
-        }
+        self._prompts = PredicateTemplates("prompt", self.prompt, resource, Template.parse)
         for prompt in self._prompts.values():
-            check_names(prompt.names | self._system.names, resource)
-        self._wishes: dict[str, object] = {"temperature": 0}
+            check_placeholders(prompt.names | self._system.names, resource)
+        self._optional: dict[str, object] = {"temperature": 0}
         if "max_completion_tokens" not in self.options:
-            self._wishes["max_tokens"] = self.max_tokens
+            self._optional["max_tokens"] = self.max_tokens
         if self.logprobs:
-            self._wishes |= {"logprobs": True, "top_logprobs": 5}  # the most that every provider allows
-        self._accepted = False
+            self._optional |= {"logprobs": True, "top_logprobs": 5}  # the most that every provider allows
+        self._has_succeeded = False
         self.add_header("Content-Type", "application/json")
         if self.api_key:
             self._secrets.add(self.api_key)
             self.add_header("Authorization", f"Bearer {self.api_key}")
 
     async def poll(self, request: Request) -> Opinion | Priced:
-        prompt = self._prompts.get(None) or self._prompts[request.predicate]
         messages = [{"role": "system", "content": self._system.render(request)}] if self.system else []
-        messages.append({"role": "user", "content": prompt.render(request)})
-        wishes = self._wishes
-        body = {"model": self.model, "messages": messages, **wishes, **self.options}
+        messages.append({"role": "user", "content": self._prompts.pick(request).render(request)})
+        optional = self._optional  # another poll may replace them while this one waits
+        body = {"model": self.model, "messages": messages, **optional, **self.options}
         reply = await self.call(request, "POST", msgspec.json.encode(body))
         if not reply.ok:
-            raise self._failure(reply, wishes, messages)
+            raise self._failure(reply, optional, messages)
         try:
             completion = msgspec.convert(reply.json(), Completion)
         except msgspec.ValidationError as error:
             raise PollError(f"the response is not a chat completion: {error}") from None
-        self._accepted = True
-        return self._priced(score_of(completion.choices[0]), completion.usage or Usage(), request)
+        self._has_succeeded = True
+        return self._priced(score_of(completion.choices[0]), completion.usage or TokenUsage(), request)
 
     def scoring_settings(self) -> object:
         keys = "model", "prompt", "system", "max_tokens", "logprobs", "options"
         return msgspec.to_builtins({key: getattr(self, key) for key in keys})
 
-    def _priced(self, score: float | None, usage: Usage, request: Request) -> Opinion | Priced:
+    def _priced(self, score: float | None, usage: TokenUsage, request: Request) -> Opinion | Priced:
         if self.input_price is None or self.output_price is None:
             return score
         if not usage.prompt_tokens or usage.completion_tokens is None:
@@ -114,31 +120,31 @@ class LanguageModel(WebSource):
             log.warning("resource %r: a call cost %g; raise its price, or caps will undercount", resource.name, price)
         return Priced(score, price)
 
-    def _failure(self, reply: Reply, sent: Mapping[str, object], messages: object) -> PollError:
+    def _failure(self, reply: HttpResponse, sent: Mapping[str, object], messages: object) -> PollError:
         error = _error_in(reply)
         code = str(error.get("code") or error.get("type"))
         if "insufficient_quota" in (code, error.get("type")):
             return PollError(f"HTTP {reply.status}: insufficient_quota")  # a 429 that waiting does not cure
-        named = DISPENSABLE.search(str(error.get("param") or error.get("message")))
+        named = OPTIONAL_FIELD.search(str(error.get("param") or error.get("message")))
         refused = named[0] if named and named[0] in sent and named[0] not in self.options else None
-        # An error can quote the prompt, and one odd instance must not change how all the others are scored.
-        if refused and reply.status in (400, 403, 422) and not self._accepted and refused not in str(messages):
-            self._do_without(refused)
+        # An error may only be quoting the prompt. So drop a field only before any success, and if the prompt lacks it.
+        if refused and reply.status in (400, 403, 422) and not self._has_succeeded and refused not in str(messages):
+            self._drop_field(refused)
             return PollError(f"the server refuses {refused}, which is left out from now on", retry=True)
         # The message is left out, since it can hold part of the key.
         return reply.failure(self._secrets.excerpt(code) if re.fullmatch("[a-z_]+", code) else "")
 
-    def _do_without(self, refused: str) -> None:
-        if refused not in self._wishes:  # another poll got here first
+    def _drop_field(self, refused: str) -> None:
+        if refused not in self._optional:  # another poll got here first
             return
         dropped = ("logprobs", "top_logprobs") if "logprobs" in refused else (refused,)
-        self._wishes = {key: value for key, value in self._wishes.items() if key not in dropped}
+        self._optional = {key: value for key, value in self._optional.items() if key not in dropped}
         if refused == "max_tokens":
-            self._wishes["max_completion_tokens"] = self.max_tokens
+            self._optional["max_completion_tokens"] = self.max_tokens
         log.warning("resource %r: the server refuses %s, so requests do without it", self._resource.name, refused)
 
 
-def _error_in(reply: Reply) -> Mapping[str, object]:
+def _error_in(reply: HttpResponse) -> Mapping[str, object]:
     """OpenAI's error object. Other servers put a plain text in its place, or leave out the wrapper."""
     try:
         document = reply.json()

@@ -1,7 +1,7 @@
 """The `sparql` kind: an ASK or SELECT query to an endpoint."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -11,55 +11,59 @@ import msgspec
 from askworld.core.errors import PollError
 from askworld.core.resource import Opinion, Request, Resource
 from askworld.plugins.remote.templates import (
-    Encoder,
     PerPredicate,
-    Slot,
+    Placeholder,
+    PredicateTemplates,
     Template,
-    by_predicate,
-    check_names,
+    check_placeholders,
     covered_predicates,
 )
 from askworld.plugins.remote.values import ScoreReader
 from askworld.plugins.remote.web import WebSource
 
-HOLE = "\ue000"  # stands for a placeholder while the query around it is read
+MARK = "\ue000"  # a private-use character that marks each placeholder while the query is split into tokens
 NOT_IN_IRI = r'<>"{}|^`\\\x00-\x20'
 TOKEN = re.compile(
     rf"""\\.
     | (?P<comment> \#[^\r\n]* )
     | (?P<string> (?P<quotes>"{{3}}|'{{3}}|"|') (?:\\.|[^\\])*? (?P=quotes) )
-    | (?P<iri> <{HOLE}> )
+    | (?P<iri> <{MARK}> )
     | (?P<iri_part> <[^{NOT_IN_IRI}]*> )
-    | (?P<name> [:@][\w.%{HOLE}-]* )
-    | (?P<term> {HOLE} )""",
+    | (?P<name> [:@][\w.%{MARK}-]* )
+    | (?P<term> {MARK} )""",
     re.VERBOSE,
 )
 STRING_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "'": r"\'", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
 
-class Term(msgspec.Struct):
+class RdfTerm(msgspec.Struct):
     value: str
 
 
-class Head(msgspec.Struct):
+class ResultColumns(msgspec.Struct):
     vars: list[str] = []
 
 
-class Rows(msgspec.Struct):
-    bindings: list[dict[str, Term]] = []
+class ResultRows(msgspec.Struct):
+    bindings: list[dict[str, RdfTerm]] = []
 
 
-class Results(msgspec.Struct):
+class SparqlResults(msgspec.Struct):
     """The SPARQL 1.1 JSON results format."""
 
-    head: Head | None
-    results: Rows | None = None
+    head: ResultColumns | None
+    results: ResultRows | None = None
     boolean: bool | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Sparql(WebSource):
-    """ASK scores 1 or 0. SELECT scores what it selects, and has no opinion if there is no row."""
+    """ASK scores 1 or 0. SELECT scores what it selects, and has no opinion if there is no row.
+
+    Args:
+        query: A template, or a table with one for each predicate. The other keys are those of `WebSource`.
+        values: The number for each text or IRI that may come as a score.
+    """
 
     query: PerPredicate
     values: dict[str, float] = field(default_factory=dict)
@@ -68,33 +72,30 @@ class Sparql(WebSource):
         return {**super().defaults(), "predicates": covered_predicates(self.query)}
 
     def prepare(self, resource: Resource) -> None:
-        self._scope = resource.scope
-        self._queries = {
-            about: query_template(text) for about, text in by_predicate("query", self.query, resource).items()
-        }
+        self._queries = PredicateTemplates("query", self.query, resource, query_template)
         for template in self._queries.values():
-            check_names(template.names, resource)
-        self._reader = ScoreReader(self.values, self._secrets)
+            check_placeholders(template.names, resource)
+        self._reader = ScoreReader(self.values, self._secrets, resource.scope)
         self.add_header("Accept", "application/sparql-results+json")
         self.add_header("Content-Type", "application/x-www-form-urlencoded")
 
     async def poll(self, request: Request) -> Opinion:
-        query = (self._queries.get(None) or self._queries[request.predicate]).render(request)
-        # As the parameter `query`, the protocol lets it read but never update.
+        query = self._queries.pick(request).render(request)
+        # Sent as `query` and not as `update`, it can only read.
         reply = await self.call(request, "POST", f"query={quote_plus(query)}".encode())
         if not reply.ok:
             raise reply.failure("check the query's syntax and prefixes" if reply.status == 400 else "")
         try:
-            found = msgspec.convert(reply.json(), Results)
+            found = msgspec.convert(reply.json(), SparqlResults)
         except msgspec.ValidationError:
-            found = Results(None)
+            found = SparqlResults(None)
         if found.boolean is not None:
-            return self._reader.table(["boolean"], [[found.boolean]], self._scope)
+            return self._reader.table(["boolean"], [[found.boolean]])
         if found.head is None or found.results is None:
             raise PollError("the response is not the result of an ASK or a SELECT")
         columns = found.head.vars
         rows = ([row[name].value if name in row else None for name in columns] for row in found.results.bindings)
-        return self._reader.table(columns, rows, self._scope)
+        return self._reader.table(columns, rows)
 
     def scoring_settings(self) -> Mapping[str, object]:
         return {"query": self.query, "values": self.values}
@@ -103,14 +104,14 @@ class Sparql(WebSource):
 def query_template(text: str) -> Template:
     """The protocol has no bound parameters, so each value is encoded for the kind of token that it stands in."""
     parts = Template.parse(text).parts
-    outline = "".join(HOLE if isinstance(part, Slot) else part.replace(HOLE, "_") for part in parts)
-    kinds = (token.lastgroup for token in TOKEN.finditer(outline) for _ in range(token[0].count(HOLE)))
-    placed: list[str | Slot] = []
+    outline = "".join(MARK if isinstance(part, Placeholder) else part.replace(MARK, "_") for part in parts)
+    kinds = (token.lastgroup for token in TOKEN.finditer(outline) for _ in range(token[0].count(MARK)))
+    placed: list[str | Placeholder] = []
     for part in parts:
         if isinstance(part, str):
             placed.append(part)
         elif (kind := next(kinds)) in ENCODERS:  # one in a comment is dropped
-            placed.append(Slot(part.name, ENCODERS[kind]))
+            placed.append(Placeholder(part.name, ENCODERS[kind]))
     return Template(placed)
 
 
@@ -135,7 +136,7 @@ def _in_name(value: str) -> str:
     return value
 
 
-ENCODERS: dict[str | None, Encoder] = {
+ENCODERS: dict[str | None, Callable[[str], str]] = {
     "term": lambda value: f'"{_in_string(value)}"',
     "string": _in_string,
     "iri": _as_iri,

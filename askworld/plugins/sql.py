@@ -13,7 +13,13 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError, SQLAlche
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Opinion, Request, Resource, Source
 from askworld.plugins.remote.secrets import Secrets
-from askworld.plugins.remote.templates import PerPredicate, by_predicate, check_names, covered_predicates, value_of
+from askworld.plugins.remote.templates import (
+    PerPredicate,
+    PredicateTemplates,
+    check_placeholders,
+    covered_predicates,
+    value_of,
+)
 from askworld.plugins.remote.values import MAX_ROWS, ScoreReader
 from askworld.plugins.sql_engines import CONNECTIONS, open_engine
 
@@ -27,11 +33,19 @@ class Statement(NamedTuple):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Sql(Source):
-    """Binds `:instance`, `:predicate` and `:any_field`, and scores what the query selects."""
+    """Runs a read-only SELECT, and scores what it selects.
+
+    Args:
+        query: It binds `:instance`, `:predicate` and `:any_field`. Or a table with one query for each predicate.
+        path: A SQLite file.
+        url: Instead of `path`, the SQLAlchemy URL of any database.
+        values: The number for each text that may come as a score.
+        timeout: Seconds after which SQLite or PostgreSQL stops the query.
+    """
 
     query: PerPredicate
-    path: Path | None = None  # of a SQLite file
-    url: str | None = None  # of any database that SQLAlchemy has a driver for
+    path: Path | None = None
+    url: str | None = None
     values: dict[str, float] = field(default_factory=dict)
     timeout: float = 60.0
 
@@ -55,14 +69,11 @@ class Sql(Source):
         return {"max_concurrency": CONNECTIONS, "predicates": covered_predicates(self.query)}
 
     async def start(self, resource: Resource) -> None:
-        self._scope = resource.scope
         self._secrets = Secrets()
-        self._reader = ScoreReader(self.values, self._secrets)
-        self._statements = {
-            about: _statement(text) for about, text in by_predicate("query", self.query, resource).items()
-        }
+        self._reader = ScoreReader(self.values, self._secrets, resource.scope)
+        self._statements = PredicateTemplates("query", self.query, resource, _statement)
         for statement in self._statements.values():
-            check_names(statement.parameters, resource, ":instance")
+            check_placeholders(statement.parameters, resource, ":instance")
         await self.stop()
         self._engine = open_engine(self._location(), self.timeout, resource.max_concurrency or CONNECTIONS)
         if self._engine.name == "sqlite":
@@ -74,7 +85,7 @@ class Sql(Source):
 
     def poll(self, request: Request) -> Opinion:
         assert self._engine is not None
-        select, names = self._statements.get(None) or self._statements[request.predicate]
+        select, names = self._statements.pick(request)
         parameters = {name: value_of(request, name, _bindable) for name in names}
         try:
             with self._engine.connect() as connection:
@@ -82,7 +93,7 @@ class Sql(Source):
                 columns, rows = list(result.keys()), result.all()
         except SQLAlchemyError as error:
             raise self._failure(error) from None
-        return self._reader.table(columns, rows, self._scope)
+        return self._reader.table(columns, rows)
 
     def scoring_settings(self) -> Mapping[str, object]:
         return {"query": self.query, "values": self.values}
@@ -101,7 +112,7 @@ class Sql(Source):
         return url.set(database=str(self._folder / (url.database or ""))) if is_file else url
 
     def _try_queries(self, engine: sqlalchemy.Engine) -> None:
-        """A file is always at hand, so a misspelt table or column can be refused before any poll."""
+        """Refuse a misspelt table or column at start-up. Only for SQLite, since a server may be down then."""
         try:
             with engine.connect() as connection:
                 for select, names in self._statements.values():

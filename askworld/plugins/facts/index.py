@@ -17,15 +17,15 @@ MAX_FACTS = 20_000_000
 
 
 class FactIndex:
-    """Keys are numbered from the shortest to the longest. Each has a run of facts: a predicate and its score."""
+    """Finds a key by its hash, and gives its facts: predicates with scores. Keys are numbered by length."""
 
     def __init__(self, arrays: Arrays) -> None:
         self.predicates: list[str] = arrays["predicates"].tolist()
         related = arrays["related"].tolist()
         self.relations = {name for name, relation in zip(self.predicates, related, strict=True) if relation}
-        # Memory views give up single items several times faster than arrays do.
+        # Reading one item is several times faster from a memoryview than from an array.
         self._text, self._text_starts = arrays["text"].data, arrays["text_starts"].data
-        self._hashes, self._hashed = arrays["hashes"].data, arrays["hashed"].data
+        self._hashes, self._by_hash = arrays["hashes"].data, arrays["by_hash"].data
         self._fact_starts = arrays["fact_starts"].data
         self._predicate, self._score = arrays["predicate"].data, arrays["score"].data
 
@@ -37,8 +37,8 @@ class FactIndex:
         wanted = name_hash(key)
         place = bisect_left(self._hashes, wanted)
         while place < len(self._hashes) and self._hashes[place] == wanted:
-            if self.key(self._hashed[place]) == key:
-                return self._hashed[place]
+            if self.key(self._by_hash[place]) == key:
+                return self._by_hash[place]
             place += 1
         return None
 
@@ -71,14 +71,14 @@ def index_facts(source: TableSource) -> tuple[list[str], Arrays]:
     keys.sort(key=len)
     order = np.lexsort((score, renumbered[key]))
     hashes = _integers(map(name_hash, keys))
-    hashed = np.argsort(hashes).astype(np.uint32)
+    by_hash = np.argsort(hashes).astype(np.uint32)
     return keys, {
         "predicates": np.array(list(predicates)),
         "related": np.array([name in relations for name in predicates]),
         "text": np.frombuffer("".join(keys).encode(), dtype=np.uint8),
         "text_starts": _starts(_integers(map(len, map(str.encode, keys)))),
-        "hashes": hashes[hashed],
-        "hashed": hashed,
+        "hashes": hashes[by_hash],
+        "by_hash": by_hash,
         "fact_starts": _starts(np.bincount(renumbered[key])),
         "predicate": predicate[order],
         "score": score[order],

@@ -11,23 +11,30 @@ from askworld.core.errors import RequestError
 from askworld.core.resource import Opinion, Request, Resource, Source
 from askworld.data.labels import predicate_key
 
-RECENT_NAMES = 1024  # one query polls the same name about many predicates
+RECENT_NAMES = 1024  # names whose scores are remembered, as a query polls one name about many predicates
 
 
 @dataclass
 class FactSource(Source):
-    """Looks each query's instance up in what it has derived from a table."""
+    """The base of the kinds `kb`, `ckb` and `cmc`, which look each query up in arrays derived from a table.
 
-    path: Path  # or in Python, a DataFrame
-    field: str | None = None  # the field to look up in place of the instance
-    simulated_delay: bool = False  # take about the declared seconds, to stand in for a remote service
+    Args:
+        path: A table of `instance,predicate` or `subject,predicate,object`. In Python it may be a DataFrame.
+        field: The query's field to look up in place of its instance.
+        simulated_delay: Take about the declared seconds, to stand in for a remote service.
+    """
+
+    path: Path
+    field: str | None = None
+    simulated_delay: bool = False
 
     @abstractmethod
     def load(self) -> list[str]:
         """Open what is derived from the table, deriving it first if need be. Returns the table's predicates."""
 
     @abstractmethod
-    async def look_up(self, request: Request) -> Opinion: ...
+    async def scores(self, request: Request) -> Mapping[str, float]:
+        """The scores of the request's name, by predicate."""
 
     async def start(self, resource: Resource) -> None:
         self._terms = resource.terms()
@@ -38,10 +45,11 @@ class FactSource(Source):
             await asyncio.sleep(self._terms.cost_of(request.predicate).seconds * random.lognormvariate(0, 0.2))
         if request.predicate is not None and (spelt := self._spellings.get(predicate_key(request.predicate))):
             request = Request(spelt, request.instance, request.fields)
-        return await self.look_up(request)
+        scores = await self.scores(request)
+        return (scores or None) if request.predicate is None else scores.get(request.predicate)
 
     def scoring_settings(self) -> dict[str, object]:
-        # Not the facts themselves: a table may grow without changing what a score means.
+        # The facts are left out, since a table may grow without changing what a score means.
         return {"kind": type(self).__name__, "field": self.field}
 
     def name_in(self, request: Request) -> str:
@@ -53,8 +61,3 @@ def field_of(request: Request, name: str) -> str:
         return request.fields[name]
     except KeyError:
         raise RequestError(f"the query has no field {name!r}") from None
-
-
-def opinion_for(request: Request, scores: Mapping[str, float]) -> Opinion:
-    """The part of a name's scores, by predicate, that a poll asks for."""
-    return (scores or None) if request.predicate is None else scores.get(request.predicate)

@@ -24,13 +24,13 @@ MAX_FILE_BYTES = 2 << 30
 PAIR = "\x1f"
 
 ACCENTS = re.compile("[\u0300-\u036f]")
-LOOSE_LETTERS = str.maketrans("øłđı‐–—’‘“”", "oldi---''\"\"")
+PLAIN_LETTERS = str.maketrans("øłđı‐–—’‘“”", "oldi---''\"\"")
 PUNCTUATION = re.compile(r"""['".,_;:()\-]""")
-SILENT = re.compile(r"""['"]|(?<=[^\W\d])\.""")
+DROPPED_PUNCTUATION = re.compile(r"""['"]|(?<=[^\W\d])\.""")
 SEPARATORS = re.compile(r"[,_;:()]|\b-\b")
 
 
-class Facts(NamedTuple):
+class FactRows(NamedTuple):
     """Some rows of a table of facts. `objects` are blank for categories."""
 
     names: Sequence[str]
@@ -41,13 +41,13 @@ class Facts(NamedTuple):
 
 
 def normalised(name: str) -> str:
-    """A name without case, accents, spacing or idle punctuation. C, C++ and C# stay apart, as do 3.5, 35 and -35."""
+    """A name without case, accents, spacing or most punctuation. C, C++ and C# stay apart, as do 3.5, 35 and -35."""
     if name.isascii():
         plain = name.lower()
     else:
-        plain = ACCENTS.sub("", unicodedata.normalize("NFKD", name).casefold()).translate(LOOSE_LETTERS)
+        plain = ACCENTS.sub("", unicodedata.normalize("NFKD", name).casefold()).translate(PLAIN_LETTERS)
     if PUNCTUATION.search(plain):
-        plain = SEPARATORS.sub(" ", SILENT.sub("", plain)).strip() or plain
+        plain = SEPARATORS.sub(" ", DROPPED_PUNCTUATION.sub("", plain)).strip() or plain
     return " ".join(plain.split())
 
 
@@ -63,14 +63,14 @@ def check_file(path: Path) -> None:
         raise DataError(f"{path} holds {size >> 20:,} MB; the limit is {MAX_FILE_BYTES >> 20:,} MB")
 
 
-def read_facts(source: TableSource, most: int) -> Iterator[Facts]:
+def read_facts(source: TableSource, max_rows: int) -> Iterator[FactRows]:
     """Stream a table of `instance,predicate` or `subject,predicate,object`, with `confidence` and `label` if any."""
     table = Table(source, ("predicate",), ("instance", "subject", "object", "confidence", "label", "split"))
     name = "subject" if "subject" in table.columns else "instance"
     if name not in table.columns:
         raise DataError(f"{table.name} needs a column 'instance', or for relations 'subject' and 'object'")
-    if _rough_length(source, most) > most:
-        raise DataError(f"{table.name} has more than {most:,} rows, which is the limit")
+    if _count_lines(source, max_rows) > max_rows:
+        raise DataError(f"{table.name} has more than {max_rows:,} rows, which is the limit")
     empty = True
     spellings: dict[str, str] = {}
     as_first_spelt = cache(lambda predicate: spellings.setdefault(predicate_key(predicate), predicate))
@@ -79,20 +79,20 @@ def read_facts(source: TableSource, most: int) -> Iterator[Facts]:
             empty = False
             predicates = list(map(as_first_spelt, block.names("predicate", required=True)))
             names = block.text(name, required=True)
-            yield Facts(names, block.text("object"), predicates, _scores(block, table.columns), block)
+            yield FactRows(names, block.text("object"), predicates, _scores(block, table.columns), block)
             bar.update(len(block))
     if empty:
         raise DataError(f"{table.name} has a header and no facts")
 
 
-def _rough_length(source: TableSource, most: int) -> int:
-    """The lines under a header, counted far faster than they are parsed, and no further than past `most`."""
+def _count_lines(source: TableSource, max_rows: int) -> int:
+    """Roughly how many rows there are, so that a huge table is refused before the slow work of parsing it."""
     if not isinstance(source, str | os.PathLike):
         return len(source[source.columns[0]])
     lines = -1
     # Parsing will say what is wrong with a file that cannot be read.
     with suppress(OSError, EOFError, ValueError, zlib.error), open_text(Path(source), "r") as stream:
-        while lines <= most and (text := stream.read(1 << 20)):
+        while lines <= max_rows and (text := stream.read(1 << 20)):
             lines += text.count("\n")
     return lines
 

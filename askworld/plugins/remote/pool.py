@@ -8,21 +8,27 @@ import aiohttp
 from askworld.core.errors import PollError
 
 MAX_CONNECTIONS = 512
-# A resource's default `max_concurrency`. Past it the runtime masks polls, so one hung server cannot fill the pool.
+# A resource's default `max_concurrency`. It is half the pool, so that one hung server cannot fill it.
 CONNECTIONS_PER_RESOURCE = 256
 
 _pools: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, list[object]]] = {}
 
 
-def join(user: object) -> None:
-    """Keep the running loop's pool open until `user` leaves it."""
+def acquire(user: object) -> None:
+    """Keep the running loop's pool open until `user` releases it."""
     loop = asyncio.get_running_loop()
     if loop not in _pools:
-        _pools[loop] = _new_session(), []
+        opened = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS),
+            cookie_jar=aiohttp.DummyCookieJar(),  # one resource's cookies must not reach another
+            headers={"User-Agent": f"askworld/{version('askworld')}"},
+            middlewares=(_send_once,),
+        )
+        _pools[loop] = opened, []
     _pools[loop][1].append(user)
 
 
-async def leave(user: object) -> None:
+async def release(user: object) -> None:
     loop = asyncio.get_running_loop()
     if loop in _pools and user in (users := _pools[loop][1]):
         users.remove(user)
@@ -34,15 +40,6 @@ def session() -> aiohttp.ClientSession:
     return _pools[asyncio.get_running_loop()][0]
 
 
-def _new_session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS),
-        cookie_jar=aiohttp.DummyCookieJar(),  # one resource's cookies must not reach another
-        headers={"User-Agent": f"askworld/{version('askworld')}"},
-        middlewares=(_send_once,),
-    )
-
-
 async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
     """aiohttp silently repeats a GET whose connection drops. Every call must be charged, so fail before it can."""
     try:
@@ -52,7 +49,7 @@ async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandler
 
 
 def connection_failure(error: Exception) -> PollError:
-    """Our own words for what went wrong, since aiohttp's can quote the URL or the response."""
+    """An error in our own words, since aiohttp's can quote a URL or a response that holds a key."""
     if isinstance(error, aiohttp.ClientSSLError):
         return PollError("the server's TLS handshake or certificate was refused")
     if isinstance(error, aiohttp.ClientConnectorDNSError):

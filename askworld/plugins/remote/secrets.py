@@ -20,7 +20,7 @@ class Secrets:
         return VARIABLE.sub(lambda match: encode(self._read(match[1])), text)
 
     def expand_url(self, text: str, *, at_start: bool = True) -> str:
-        """A variable that starts a URL is a URL itself. Any other is one part of it, such as a password."""
+        """A variable at the start holds a base URL. Any other, such as a password, is percent-encoded."""
         leading = VARIABLE.match(text) if at_start else None
         end = leading.end() if leading else 0
         base, rest = self.expand(text[:end]), self.expand(text[end:], lambda value: quote(value, safe=":"))
@@ -31,7 +31,7 @@ class Secrets:
             self._values |= {value, quote(value, safe=":")}
 
     def excerpt(self, text: str, length: int = 60) -> str:
-        """The start of something that a server said, fit for a message."""
+        """The start of a server's text, on one line and with every secret masked."""
         for value in sorted(self._values, key=len, reverse=True):
             text = text.replace(value, "***")
         return " ".join(text[:length].split())
@@ -46,6 +46,6 @@ class Secrets:
         return value
 
 
-def unnamed(text: str) -> str:
-    """Text for a fingerprint, which renaming a variable leaves as it was."""
+def mask_names(text: str) -> str:
+    """The text with its variables' names removed, so that renaming one does not change a fingerprint."""
     return VARIABLE.sub("${}", text)

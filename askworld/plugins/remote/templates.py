@@ -1,8 +1,8 @@
 """Templates, in which `{instance}`, `{predicate}` and `{any field}` stand for data and never for syntax."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, Self, TypeVar
 
 from askworld.core.errors import ConfigError, RequestError, listed
 from askworld.core.resource import Request, Resource
@@ -12,35 +12,36 @@ PLACEHOLDER = re.compile(rf"(?<![$\\])\{{({NAME})\}}")
 ESCAPED = re.compile(rf"\\(\{{{NAME}\}})")
 DOUBLED = re.compile(rf"(?<!\\)\{{\{{({NAME})\}}\}}")
 
+Compiled = TypeVar("Compiled")
 Encoder = Callable[[str], str]
 # One template for every predicate, or a table with one for each.
 PerPredicate = str | dict[str, str]
 
 
-class Slot(NamedTuple):
-    """A placeholder, and what makes a value safe in its place. `encode` raises `ValueError` if nothing can."""
+class Placeholder(NamedTuple):
+    """A `{name}` in a template. `encode` makes a value safe to put there, or raises `ValueError`."""
 
     name: str
     encode: Encoder
 
 
 class Template:
-    """Fixed text and slots, in order."""
+    """Fixed text and placeholders, in order."""
 
-    def __init__(self, parts: list[str | Slot]) -> None:
+    def __init__(self, parts: list[str | Placeholder]) -> None:
         self.parts = parts
-        self.names = {part.name for part in parts if isinstance(part, Slot)}
+        self.names = {part.name for part in parts if isinstance(part, Placeholder)}
 
     @classmethod
     def parse(cls, text: str, encode: Encoder = str, fixed: Encoder = str) -> Self:
         """`encode` is applied to each value, and `fixed` once to the text between placeholders."""
         if doubled := DOUBLED.search(text):
             raise ConfigError(f"a placeholder takes single braces, not {doubled[0]}; put a space between nested ones")
-        pieces = enumerate(PLACEHOLDER.split(text))
-        return cls([Slot(piece, encode) if index % 2 else fixed(ESCAPED.sub(r"\1", piece)) for index, piece in pieces])
+        pieces = enumerate(PLACEHOLDER.split(text))  # text and names take turns
+        return cls([Placeholder(part, encode) if n % 2 else fixed(ESCAPED.sub(r"\1", part)) for n, part in pieces])
 
     def render(self, request: Request) -> str:
-        if len(self.parts) == 1:  # as most headers are
+        if len(self.parts) == 1:  # no placeholders, as in most headers
             return str(self.parts[0])
         return "".join([part if isinstance(part, str) else value_of(request, *part) for part in self.parts])
 
@@ -85,7 +86,7 @@ def value_of(request: Request, name: str, encode: Encoder = str) -> str:
         raise RequestError(f"{name!r} {error}") from None
 
 
-def check_names(names: Collection[str], resource: Resource, example: str = "{instance}") -> None:
+def check_placeholders(names: Collection[str], resource: Resource, example: str = "{instance}") -> None:
     """Refuse placeholders that cannot serve the resource's scope."""
     if resource.scope == "instance" and "predicate" in names:
         raise ConfigError("scope 'instance' asks about all predicates at once, so there is no predicate to fill in")
@@ -97,12 +98,18 @@ def covered_predicates(templates: PerPredicate) -> list[str] | None:
     return None if isinstance(templates, str) else list(templates)
 
 
-def by_predicate(key: str, templates: PerPredicate, resource: Resource) -> Mapping[str | None, str]:
-    """The template of each predicate that the resource serves, or the one for all under None."""
-    if isinstance(templates, str):
-        return {None: templates}
-    if resource.scope == "instance":
-        raise ConfigError(f"key {key!r}: scope 'instance' takes one {key}, not one for each predicate")
-    if missing := [name for name in resource.predicates or () if name not in templates]:
-        raise ConfigError(f"key {key!r} has no entry for the predicate {missing[0]!r}")
-    return {name: templates[name] for name in resource.predicates or ()}
+class PredicateTemplates(dict[str | None, Compiled]):
+    """The compiled template of each predicate that a resource serves. One that serves them all is kept under None."""
+
+    def __init__(self, key: str, texts: PerPredicate, resource: Resource, parse: Callable[[str], Compiled]) -> None:
+        if isinstance(texts, str):
+            self[None] = parse(texts)
+        elif resource.scope == "instance":
+            raise ConfigError(f"key {key!r}: scope 'instance' takes one {key}, not one for each predicate")
+        elif missing := [name for name in resource.predicates or () if name not in texts]:
+            raise ConfigError(f"key {key!r} has no entry for the predicate {missing[0]!r}")
+        else:
+            self.update({name: parse(texts[name]) for name in resource.predicates or ()})
+
+    def pick(self, request: Request) -> Compiled:
+        return self.get(None) or self[request.predicate]

@@ -6,8 +6,8 @@ from urllib.parse import quote
 from yarl import URL
 
 from askworld.core.errors import ConfigError
-from askworld.plugins.remote.secrets import VARIABLE, Secrets, unnamed
-from askworld.plugins.remote.templates import Slot, Template
+from askworld.plugins.remote.secrets import VARIABLE, Secrets, mask_names
+from askworld.plugins.remote.templates import Placeholder, Template
 
 ORIGIN = re.compile(r"https?://[^/?#]*", re.IGNORECASE)
 URL_SYNTAX = "%/:?=&#[]@!$'()*+,;"
@@ -26,10 +26,10 @@ def url_template(text: str, secrets: Secrets) -> Template:
     if rest and origin.end() == len(head):
         raise ConfigError("key 'url': a placeholder can stand in the path or the query, but not in the host")
     written = _server(origin[0], secrets) + quote(head[origin.end() :], safe=URL_SYNTAX)
-    parts: list[str | Slot] = [written]
+    parts: list[str | Placeholder] = [written]
     for part in rest:
-        if isinstance(part, Slot):
-            parts.append(Slot(part.name, _in_query if "?" in written else _in_path))
+        if isinstance(part, Placeholder):
+            parts.append(Placeholder(part.name, _in_query if "?" in written else _in_path))
         else:
             parts.append(fixed := quote(secrets.expand_url(part, at_start=False), safe=URL_SYNTAX))
             written += fixed
@@ -37,9 +37,9 @@ def url_template(text: str, secrets: Secrets) -> Template:
 
 
 def without_server(url: str) -> str:
-    """The part of a URL template that says what is asked, rather than where."""
+    """A URL template's path and query, for a fingerprint that stays the same when the server moves."""
     server = ORIGIN.match(url) or VARIABLE.match(url)
-    return unnamed(url[server.end() :] if server else url)
+    return mask_names(url[server.end() :] if server else url)
 
 
 def header_template(name: str, text: str, secrets: Secrets) -> Template:

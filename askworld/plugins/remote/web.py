@@ -20,10 +20,10 @@ from askworld.plugins.remote import pool
 from askworld.plugins.remote.secrets import Secrets
 from askworld.plugins.remote.urls import header_template, url_template
 
-PASSING_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505}
+RETRY_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505}
 
 
-class Reply(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -44,17 +44,26 @@ class Reply(NamedTuple):
             detail = "redirects are not followed, so give the final URL"
         message = f"HTTP {self.status} {responses.get(self.status, '')}".strip() + (f": {detail}" if detail else "")
         wait = _seconds_to_wait(self.headers.get("Retry-After", ""))
-        if self.status in PASSING_STATUSES or (self.status == 403 and wait is not None):
+        if self.status in RETRY_STATUSES or (self.status == 403 and wait is not None):
             return PollError(message, retry=True, retry_after=wait)
         return PollError(message)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class WebSource(Source):
+    """The base of `Http`, `Sparql` and `LanguageModel`.
+
+    Args:
+        url: A template of `{instance}`, `{predicate}`, `{any field}` and `${ENVIRONMENT_VARIABLE}`.
+        headers: A template for each header.
+        timeout: Seconds for one call.
+        max_bytes: The largest response, once decompressed.
+    """
+
     url: str
     headers: dict[str, str] = field(default_factory=dict)
     timeout: float = 60.0
-    max_bytes: int = 1 << 20  # of a response, once decompressed
+    max_bytes: int = 1 << 20
 
     outlives_cancel = True
 
@@ -81,17 +90,17 @@ class WebSource(Source):
             raise ConfigError("give credentials in the URL or in the Authorization header, not both")
         self._timeout = aiohttp.ClientTimeout(total=self.timeout, ceil_threshold=math.inf)
         self._proxy = _proxy_for(server)
-        pool.join(self)
+        pool.acquire(self)
 
     async def stop(self) -> None:
-        await pool.leave(self)
+        await pool.release(self)
 
     def add_header(self, name: str, text: str) -> None:
         """Send a header, unless the user has set it."""
         if name not in self._headers:
             self._headers[name] = header_template(name, text, self._secrets)
 
-    async def call(self, request: Request, method: str, body: bytes | None) -> Reply:
+    async def call(self, request: Request, method: str, body: bytes | None) -> HttpResponse:
         """Make exactly one request. A redirect would be a second, uncharged one, and could carry a key elsewhere."""
         try:
             async with pool.session().request(
@@ -103,7 +112,7 @@ class WebSource(Source):
                 timeout=self._timeout,
                 proxy=self._proxy,
             ) as response:
-                return Reply(response.status, response.headers, await self._read(response))
+                return HttpResponse(response.status, response.headers, await self._read(response))
         except TimeoutError:
             raise PollError(f"no response in {self.timeout:g} s", retry=True) from None
         except aiohttp.ClientError as error:

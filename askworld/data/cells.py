@@ -15,7 +15,7 @@ from askworld.core.errors import DataError
 FLAGS = dict.fromkeys(("1", "1.0", "yes", "y", "true", "t"), True) | dict.fromkeys(
     ("0", "0.0", "no", "n", "false", "f"), False
 )
-# What a spreadsheet would run, after any apostrophes that already guard it. A negative number is only a number.
+# Text that a spreadsheet would run as a formula, after any escaping apostrophes. A negative number is not one.
 FORMULA = re.compile(r"'*+(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[-=+@－＝＋＠]|[\t\r])")
 THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 
@@ -54,8 +54,8 @@ class Fields(dict[str, str]):
         return self[name] if name in self else default  # noqa: SIM401
 
 
-class Dialect(NamedTuple):
-    """What the blocks of one table share."""
+class TableFormat(NamedTuple):
+    """How one table is written, which all its blocks share."""
 
     table: str
     names: list[str]
@@ -66,8 +66,8 @@ class Dialect(NamedTuple):
 class Block:
     """Some rows of a table, by column. A column that the table lacks reads as blank."""
 
-    def __init__(self, dialect: Dialect, rows: Sequence[Sequence[str]], lines: Sequence[int]) -> None:
-        self._table, names, self._delimiter, self._decimal_marks = dialect
+    def __init__(self, table_format: TableFormat, rows: Sequence[Sequence[str]], lines: Sequence[int]) -> None:
+        self._table, names, self._delimiter, self._decimal_marks = table_format
         self.lines = lines
         self.faults: dict[int, str] = {}
         if set(map(len, rows)) != {len(names)} or not all(map(str.strip, map(itemgetter(0), rows))):
@@ -75,9 +75,9 @@ class Block:
         self._columns: dict[str, Sequence[str]] = dict(zip(names, zip(*rows, strict=True), strict=False))
 
     @classmethod
-    def unreadable(cls, dialect: Dialect, line: int, fault: str) -> Self:
+    def unreadable(cls, table_format: TableFormat, line: int, fault: str) -> Self:
         """One row that could not be split into cells."""
-        block = cls(dialect, [], [])
+        block = cls(table_format, [], [])
         block.lines, block.faults = [line], {0: fault}
         return block
 

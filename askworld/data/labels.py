@@ -51,7 +51,7 @@ def read_labels(source: TableSource) -> list[Label]:
 
 
 def predicate_key(name: str) -> str:
-    """The same for names that can only be slips for each other."""
+    """The same for two names that differ only in case, spacing, Unicode form or a final full stop."""
     return appearance(unicodedata.normalize("NFKC", name)).casefold().removesuffix(".")
 
 

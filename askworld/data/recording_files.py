@@ -24,12 +24,21 @@ LABELS_HEADER = ("instance", "predicate", "label", "split")
 RESOURCES_HEADER = ("resource", "scope", "seconds", "price", "predicate", "cross_predicate", "fingerprint")
 RESPONSES_HEADER = ("instance", "resource", "predicate", "signal", "score")
 
-# A folder, its tables by name (as paths or DataFrames), or a recording that was already read.
 RecordingSource = PathLike | Mapping[str, TableSource] | Recording
 
 
 def read_recording(source: RecordingSource) -> Recording:
-    """Read a recording. Where a poll or a score is listed twice, the later row counts."""
+    """Read a recording into memory. Where a poll or a score is listed twice, the later row counts.
+
+    Args:
+        source: Its folder, or its tables by name as paths or DataFrames. A `Recording` is returned as it is.
+
+    Returns:
+        The labels and every resource's responses, as arrays.
+
+    Raises:
+        DataError: A table is missing or malformed, or the recording is too large.
+    """
     if isinstance(source, Recording):
         return source
     tables = find_tables(Path(source)) if isinstance(source, str | os.PathLike) else source
@@ -89,7 +98,15 @@ def resource_rows(resources: Mapping[str, Terms]) -> Iterator[tuple[object, ...]
 
 
 def write_recording(recording: Recording, folder: PathLike) -> None:
-    """Write a recording as a new folder of CSV files."""
+    """Write a recording as CSV files, which `read_recording` reads back.
+
+    Args:
+        recording: What to write.
+        folder: Where to write it. It is made if need be.
+
+    Raises:
+        DataError: The folder already holds a recording.
+    """
     folder = Path(folder)
     if folder.is_dir() and find_tables(folder):
         raise DataError(f"{folder} already holds a recording")

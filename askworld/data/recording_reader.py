@@ -18,8 +18,8 @@ from askworld.data.cells import Block, appearance
 from askworld.data.labels import Label, predicate_key, read_labels, two_spellings
 from askworld.data.tables import Table, TableSource
 
-FALSE, UNLABELLED, IRRELEVANT = range(3)  # an instance and a predicate, when looking for a leak
-FEWEST_TO_TELL = 20
+FALSE, UNLABELLED, IRRELEVANT = range(3)  # what the labels say of an instance and a predicate
+MIN_ROWS_TO_JUDGE = 20  # with no polls table, a few missing responses may only be no opinion
 MAX_POLLS = 10_000
 MAX_CELLS = 200_000_000  # instances × polls, and instances × features
 OUTCOMES = {"ok": OK, "error": ERROR, "timeout": TIMEOUT, "cancelled": NOT_MADE}
@@ -28,8 +28,8 @@ POLLS_HEADER = ("instance", "resource", "predicate", "status", "seconds")
 Key = TypeVar("Key", bound=Hashable)
 
 
-class Entries(NamedTuple):
-    """A block of a long table, as coordinates and values."""
+class SparseRows(NamedTuple):
+    """Rows of the responses or the polls table: each one's instance number, key number and values."""
 
     instance: Ints
     column: Ints
@@ -53,8 +53,8 @@ class RecordingReader:
         self.poll_keys: defaultdict[tuple[str, ...], int] = defaultdict(count().__next__)
         responses = Table(tables["responses"], ("instance", "resource", "predicate", "score"), ("signal",))
         self.responses = [self._response_entries(block) for block in responses.blocks()]
-        self.listed = "polls" in tables
-        blocks = Table(tables["polls"], POLLS_HEADER).blocks() if self.listed else iter(())
+        self.has_polls_table = "polls" in tables
+        blocks = Table(tables["polls"], POLLS_HEADER).blocks() if self.has_polls_table else iter(())
         self.polls = [self._poll_entries(block) for block in blocks]
         self.fields = read_fields(self.labels, tables.get("instances"))
         _numbered(self.fields, self.instances)
@@ -64,7 +64,9 @@ class RecordingReader:
         catalog = self._catalog()
         check_size(len(self.instances), len(catalog.polls), len(catalog.features))
         declared = Costs.declared(catalog, catalog.resources).seconds
-        outcome = np.full((len(self.instances), len(catalog.polls)), NOT_MADE if self.listed else OK, dtype=np.int8)
+        outcome = np.full(
+            (len(self.instances), len(catalog.polls)), NOT_MADE if self.has_polls_table else OK, dtype=np.int8
+        )
         seconds = np.tile(declared, (len(self.instances), 1))
         poll_of = np.array([catalog.poll_numbers[self._poll(*key)] for key in self.poll_keys], dtype=np.intp)
         for instance, column, (status, took) in self.polls:
@@ -91,13 +93,13 @@ class RecordingReader:
         latency = measured_latency(outside_test, seconds, declared)
         names = list(self.instances)
         return Recording(
-            catalog, self.resources, names, labels, outcome, seconds, scores, latency, self.fields, self.listed
+            catalog, self.resources, names, labels, outcome, seconds, scores, latency, self.fields, self.has_polls_table
         )
 
     def _catalog(self) -> Catalog:
         predicates = sorted({label.predicate for label in self.labels})
-        found = {self._poll(*key[:2]) for key in (self.poll_keys if self.listed else self.score_keys)}
-        if not self.listed:
+        found = {self._poll(*key[:2]) for key in (self.poll_keys if self.has_polls_table else self.score_keys)}
+        if not self.has_polls_table:
             found |= {self._poll(name, predicate) for name in self.resources for predicate in predicates}
         if not found:
             raise DataError("the recording holds no polls")
@@ -105,18 +107,19 @@ class RecordingReader:
         polls = sorted(found, key=lambda poll: (order[poll.resource], poll.predicate or ""))
         numbers = {poll: number for number, poll in enumerate(polls)}
         features = sorted({self._feature(numbers, *key) for key in self.score_keys})
-        for name in self._only_asked_about_labels():
+        for name in self._own_predicate_resources():
             self.resources[name] = replace(self.resources[name], cross_predicate=False)
         used = {poll.resource: self.resources[poll.resource] for poll in polls}
         return Catalog(predicates, polls, [feature for feature in features if feature.poll >= 0], used)
 
-    def _only_asked_about_labels(self) -> list[str]:
+    def _own_predicate_resources(self) -> list[str]:
         """Resources that a log polled only, or nearly only, about each query's own predicate.
 
-        Their other polls must stay out of reach: that one was made at all would give away another label. A resource
-        that was asked about everything shows up about as often where there is no label as where the label is no.
+        Such a resource is marked `cross_predicate=False`, or a policy would learn that a poll's mere presence gives
+        away another label. One that was asked about everything has rows for unlabelled pairs about as often as for
+        pairs labelled no. These have under a tenth as many.
         """
-        keys, entries = (self.poll_keys, self.polls) if self.listed else (self.score_keys, self.responses)
+        keys, entries = (self.poll_keys, self.polls) if self.has_polls_table else (self.score_keys, self.responses)
         predicates: defaultdict[str, int] = defaultdict(count().__next__)
         labelled_about = _numbered((label.predicate for label in self.labels), predicates)
         about = _numbered((key[1] for key in keys), predicates)
@@ -134,7 +137,7 @@ class RecordingReader:
             false, unlabelled, _ = seen[own].sum(axis=0)
             false_pairs, unlabelled_pairs = pairs[about[own]].sum(axis=0)
             expected = false / max(false_pairs, 1) * unlabelled_pairs
-            if unlabelled < expected / 10 and (self.listed or min(false, expected) >= FEWEST_TO_TELL):
+            if unlabelled < expected / 10 and (self.has_polls_table or min(false, expected) >= MIN_ROWS_TO_JUDGE):
                 found.append(name)
         return found
 
@@ -144,11 +147,11 @@ class RecordingReader:
     def _feature(self, polls: Mapping[Poll, int], resource: str, predicate: str, signal: str) -> Feature:
         return Feature(polls.get(self._poll(resource, predicate), -1), predicate, signal)
 
-    def _response_entries(self, block: Block) -> Entries:
+    def _response_entries(self, block: Block) -> SparseRows:
         about = block.names("predicate", required=True), block.names("signal")
         return self._entries(block, self.score_keys, about, (block.numbers("score", blank=np.nan),))
 
-    def _poll_entries(self, block: Block) -> Entries:
+    def _poll_entries(self, block: Block) -> SparseRows:
         statuses = list(map(str.casefold, block.names("status", required=True)))
         if strays := set(statuses) - OUTCOMES.keys():
             raise block.error(statuses.index(min(strays)), unknown("status", min(strays), OUTCOMES))
@@ -164,18 +167,18 @@ class RecordingReader:
         numbers: defaultdict[tuple[str, ...], int],
         about: Sequence[list[str]],
         values: tuple[Floats, ...],
-    ) -> Entries:
+    ) -> SparseRows:
         keys = list(zip(block.names("resource", required=True), *about, strict=True))
         for key in sorted(set(keys).difference(numbers)):
-            if fault := self._fault(*key[:2]):
+            if fault := self._key_problem(*key[:2]):
                 raise block.error(keys.index(key), fault)
-        entries = Entries(
+        entries = SparseRows(
             _numbered(block.text("instance", required=True), self.instances), _numbered(keys, numbers), values
         )
         check_size(len(self.instances), 0, len(numbers))
         return entries
 
-    def _fault(self, resource: str, predicate: str) -> str | None:
+    def _key_problem(self, resource: str, predicate: str) -> str | None:
         if resource not in self.resources:
             return unknown("resource", resource, self.resources)
         if self.resources[resource].scope == "instance":

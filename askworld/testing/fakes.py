@@ -14,27 +14,35 @@ from askworld.data.recording_files import RecordingSource, read_recording
 
 @dataclass(eq=False)
 class FakeSource(Source):
-    """Answers from `scores[predicate][instance]`, in either scope. Its settings may be changed while it runs."""
+    """A source for tests, in either scope. It keeps every request in `requests`, and may be changed while it runs.
+
+    Args:
+        scores: `scores[predicate][instance]` is its answer. It has no opinion of anything else.
+        seconds: How long a poll takes. By default, as long as the resource declares.
+        failure_rate: The share of polls that fail, with an error that may be retried.
+        hang_rate: The share of polls that never return.
+        seed: Decides which polls fail or hang.
+    """
 
     scores: Mapping[str, Mapping[str, Score]] = field(default_factory=dict)
     _: KW_ONLY
-    seconds: float | None = None  # None takes as long as the resource declares
+    seconds: float | None = None
     failure_rate: float = 0.0
     hang_rate: float = 0.0
     seed: int = 0
-    requests: list[Request] = field(default_factory=list, init=False)  # every one so far
+    requests: list[Request] = field(default_factory=list, init=False)
 
     async def start(self, resource: Resource) -> None:
         self._resource, self._random = resource, random.Random(self.seed)
 
     async def poll(self, request: Request) -> Opinion:
         self.requests.append(request)
-        luck = self._random.random()
-        if luck >= 1 - self.hang_rate:
+        draw = self._random.random()
+        if draw >= 1 - self.hang_rate:
             await asyncio.Event().wait()
         declared = self._resource.cost_of(request.predicate).seconds
         await asyncio.sleep(declared if self.seconds is None else self.seconds)
-        if luck < self.failure_rate:
+        if draw < self.failure_rate:
             raise PollError("simulated failure", retry=True)
         if request.predicate is None:
             return {predicate: known.get(request.instance) for predicate, known in self.scores.items()}
@@ -73,7 +81,15 @@ class RecordedSource(Source):
 
 
 def recorded_resources(recording: RecordingSource, *, delays: bool = True) -> list[Resource]:
-    """Stand-ins for a recording's resources, to run a real model without its sources. They know only its instances."""
+    """Make stand-ins for a recording's resources, to run a real model without its sources.
+
+    Args:
+        recording: Anything that `read_recording` takes.
+        delays: Whether each poll takes as long as it did when it was recorded.
+
+    Returns:
+        Resources for `askworld.open`. A poll that was not recorded fails.
+    """
     data = read_recording(recording)
     return [
         Resource(

@@ -7,6 +7,8 @@ Check = Literal["start", "types", "seconds", "price", "blocking", "cancel", "fin
 
 
 class Finding(NamedTuple):
+    """The result of one check, with a sentence that says what was seen."""
+
     check: Check
     status: Literal["ok", "warn", "fail"]
     detail: str
@@ -14,7 +16,7 @@ class Finding(NamedTuple):
 
 @dataclass(repr=False)
 class Report:
-    """Write `assert report.ok, report` in a test. `spent` is what the check's own polls cost."""
+    """What `check_resource` found, and what its polls cost. In a test, write `assert report.ok, report`."""
 
     resource: str
     findings: list[Finding] = field(default_factory=list)

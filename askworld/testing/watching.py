@@ -12,7 +12,7 @@ from askworld.runtime.outcome import describe
 
 
 class Watched(Source):
-    """Passes everything on to a source, and notes what the runtime would put right in silence."""
+    """Wraps a source to note what the runtime would hide: the prices it reports, and an error in `stop`."""
 
     def __init__(self, source: Source) -> None:
         self.source = source

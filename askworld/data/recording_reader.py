@@ -53,8 +53,8 @@ class RecordingReader:
         self.poll_keys: defaultdict[tuple[str, ...], int] = defaultdict(count().__next__)
         responses = Table(tables["responses"], ("instance", "resource", "predicate", "score"), ("signal",))
         self.responses = [self._response_entries(block) for block in responses.blocks()]
-        self.has_polls_table = "polls" in tables
-        blocks = Table(tables["polls"], POLLS_HEADER).blocks() if self.has_polls_table else iter(())
+        self.has_polls = "polls" in tables
+        blocks = Table(tables["polls"], POLLS_HEADER).blocks() if self.has_polls else iter(())
         self.polls = [self._poll_entries(block) for block in blocks]
         self.fields = read_fields(self.labels, tables.get("instances"))
         _numbered(self.fields, self.instances)
@@ -64,9 +64,7 @@ class RecordingReader:
         catalog = self._catalog()
         check_size(len(self.instances), len(catalog.polls), len(catalog.features))
         declared = Costs.declared(catalog, catalog.resources).seconds
-        outcome = np.full(
-            (len(self.instances), len(catalog.polls)), NOT_MADE if self.has_polls_table else OK, dtype=np.int8
-        )
+        outcome = np.full((len(self.instances), len(catalog.polls)), NOT_MADE if self.has_polls else OK, dtype=np.int8)
         seconds = np.tile(declared, (len(self.instances), 1))
         poll_of = np.array([catalog.poll_numbers[self._poll(*key)] for key in self.poll_keys], dtype=np.intp)
         for instance, column, (status, took) in self.polls:
@@ -93,13 +91,13 @@ class RecordingReader:
         latency = measured_latency(outside_test, seconds, declared)
         names = list(self.instances)
         return Recording(
-            catalog, self.resources, names, labels, outcome, seconds, scores, latency, self.fields, self.has_polls_table
+            catalog, self.resources, names, labels, outcome, seconds, scores, latency, self.fields, self.has_polls
         )
 
     def _catalog(self) -> Catalog:
         predicates = sorted({label.predicate for label in self.labels})
-        found = {self._poll(*key[:2]) for key in (self.poll_keys if self.has_polls_table else self.score_keys)}
-        if not self.has_polls_table:
+        found = {self._poll(*key[:2]) for key in (self.poll_keys if self.has_polls else self.score_keys)}
+        if not self.has_polls:
             found |= {self._poll(name, predicate) for name in self.resources for predicate in predicates}
         if not found:
             raise DataError("the recording holds no polls")
@@ -119,7 +117,7 @@ class RecordingReader:
         away another label. One that was asked about everything has rows for unlabelled pairs about as often as for
         pairs labelled no. These have under a tenth as many.
         """
-        keys, entries = (self.poll_keys, self.polls) if self.has_polls_table else (self.score_keys, self.responses)
+        keys, entries = (self.poll_keys, self.polls) if self.has_polls else (self.score_keys, self.responses)
         predicates: defaultdict[str, int] = defaultdict(count().__next__)
         labelled_about = _numbered((label.predicate for label in self.labels), predicates)
         about = _numbered((key[1] for key in keys), predicates)
@@ -137,7 +135,7 @@ class RecordingReader:
             false, unlabelled, _ = seen[own].sum(axis=0)
             false_pairs, unlabelled_pairs = pairs[about[own]].sum(axis=0)
             expected = false / max(false_pairs, 1) * unlabelled_pairs
-            if unlabelled < expected / 10 and (self.has_polls_table or min(false, expected) >= MIN_ROWS_TO_JUDGE):
+            if unlabelled < expected / 10 and (self.has_polls or min(false, expected) >= MIN_ROWS_TO_JUDGE):
                 found.append(name)
         return found
 

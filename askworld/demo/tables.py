@@ -25,12 +25,10 @@ def write_tables(folder: Path) -> None:
     truth = lists.categories()
     labels = _labels(truth)
     labelled = [(name, about, int(true), "test" if test else "train") for name, about, true, test, _ in labels]
+    test_queries = [(label.instance, label.predicate) for label in labels if label.test]
     tables: dict[str, tuple[tuple[str, ...], Callable[[], Iterable[Iterable[object]]]]] = {
         "labels.csv": (LABELS_HEADER, lambda: labelled),
-        "queries.csv": (
-            HEADER,
-            lambda: random.Random(0).sample([row[:2] for row in labelled if row[3] == "test"], 200),
-        ),
+        "queries.csv": (HEADER, lambda: random.Random(0).sample(test_queries, 200)),
         "data/geonames.csv": (HEADER, lists.geonames),
         "data/iso_codes.csv": (HEADER, lists.iso_codes),
         "data/lexers.csv": (HEADER, lists.lexers),

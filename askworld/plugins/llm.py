@@ -12,13 +12,8 @@ import msgspec
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Opinion, Priced, Request, Resource
 from askworld.plugins.llm_scores import Completion, TokenUsage, score_of
-from askworld.plugins.remote.templates import (
-    PerPredicate,
-    PredicateTemplates,
-    Template,
-    check_placeholders,
-    covered_predicates,
-)
+from askworld.plugins.remote import templates
+from askworld.plugins.remote.templates import PerPredicate, PredicateTemplates, Template
 from askworld.plugins.remote.web import HttpResponse, WebSource
 
 log = logging.getLogger("askworld")
@@ -68,7 +63,7 @@ class LanguageModel(WebSource):
             raise ConfigError(f"key 'options' cannot set {taken[0]!r}")
 
     def defaults(self) -> Mapping[str, Any]:
-        return {**super().defaults(), "predicates": covered_predicates(self.prompt)}
+        return {**super().defaults(), "predicates": templates.covered_predicates(self.prompt)}
 
     def prepare(self, resource: Resource) -> None:
         if resource.scope != "predicate":
@@ -77,7 +72,7 @@ class LanguageModel(WebSource):
         self._system = Template.parse(self.system)
         self._prompts = PredicateTemplates("prompt", self.prompt, resource, Template.parse)
         for prompt in self._prompts.values():
-            check_placeholders(prompt.names | self._system.names, resource)
+            templates.check_placeholders(prompt.names | self._system.names, resource)
         self._optional: dict[str, object] = {"temperature": 0}
         if "max_completion_tokens" not in self.options:
             self._optional["max_tokens"] = self.max_tokens

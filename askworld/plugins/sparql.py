@@ -10,14 +10,8 @@ import msgspec
 
 from askworld.core.errors import PollError
 from askworld.core.resource import Opinion, Request, Resource
-from askworld.plugins.remote.templates import (
-    PerPredicate,
-    Placeholder,
-    PredicateTemplates,
-    Template,
-    check_placeholders,
-    covered_predicates,
-)
+from askworld.plugins.remote import templates
+from askworld.plugins.remote.templates import PerPredicate, Placeholder, PredicateTemplates, Template
 from askworld.plugins.remote.values import ScoreReader
 from askworld.plugins.remote.web import WebSource
 
@@ -69,12 +63,12 @@ class Sparql(WebSource):
     values: dict[str, float] = field(default_factory=dict)
 
     def defaults(self) -> Mapping[str, Any]:
-        return {**super().defaults(), "predicates": covered_predicates(self.query)}
+        return {**super().defaults(), "predicates": templates.covered_predicates(self.query)}
 
     def prepare(self, resource: Resource) -> None:
         self._queries = PredicateTemplates("query", self.query, resource, query_template)
         for template in self._queries.values():
-            check_placeholders(template.names, resource)
+            templates.check_placeholders(template.names, resource)
         self._reader = ScoreReader(self.values, self._secrets, resource.scope)
         self.add_header("Accept", "application/sparql-results+json")
         self.add_header("Content-Type", "application/x-www-form-urlencoded")

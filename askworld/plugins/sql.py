@@ -12,14 +12,9 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError, SQLAlche
 
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Opinion, Request, Resource, Source
+from askworld.plugins.remote import templates
 from askworld.plugins.remote.secrets import Secrets
-from askworld.plugins.remote.templates import (
-    PerPredicate,
-    PredicateTemplates,
-    check_placeholders,
-    covered_predicates,
-    value_of,
-)
+from askworld.plugins.remote.templates import PerPredicate, PredicateTemplates, value_of
 from askworld.plugins.remote.values import MAX_ROWS, ScoreReader
 from askworld.plugins.sql_engines import CONNECTIONS, open_engine
 
@@ -66,14 +61,14 @@ class Sql(Source):
         return source
 
     def defaults(self) -> Mapping[str, Any]:
-        return {"max_concurrency": CONNECTIONS, "predicates": covered_predicates(self.query)}
+        return {"max_concurrency": CONNECTIONS, "predicates": templates.covered_predicates(self.query)}
 
     async def start(self, resource: Resource) -> None:
         self._secrets = Secrets()
         self._reader = ScoreReader(self.values, self._secrets, resource.scope)
         self._statements = PredicateTemplates("query", self.query, resource, _statement)
         for statement in self._statements.values():
-            check_placeholders(statement.parameters, resource, ":instance")
+            templates.check_placeholders(statement.parameters, resource, ":instance")
         await self.stop()
         self._engine = open_engine(self._location(), self.timeout, resource.max_concurrency or CONNECTIONS)
         if self._engine.name == "sqlite":

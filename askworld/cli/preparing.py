@@ -69,7 +69,7 @@ def init(folder: Path) -> None:
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is ever asked.")
 def record(labels: Path, output: Path, dry_run: bool, yes: bool, **options: Any) -> None:
     """Poll every resource about labelled queries. Running it again pays only for what is missing."""
-    from askworld.jobs.record import Preview
+    from askworld.jobs.record.preview import Preview
 
     def confirm(preview: Preview) -> bool:
         click.echo(preview)

@@ -63,7 +63,7 @@ class TableFormat(NamedTuple):
     decimal_marks: dict[str, str]  # by column, once a number has shown it
 
 
-class Block:
+class RowBlock:
     """Some rows of a table, by column. A column that the table lacks reads as blank."""
 
     def __init__(self, table_format: TableFormat, rows: Sequence[Sequence[str]], lines: Sequence[int]) -> None:

@@ -14,7 +14,7 @@ from askworld.core.costs import Costs
 from askworld.core.errors import DataError, unknown
 from askworld.core.recording import ERROR, NOT_MADE, OK, TIMEOUT, Labels, Recording, measured_latency
 from askworld.core.resource import Terms
-from askworld.data.cells import Block, appearance
+from askworld.data.cells import RowBlock, appearance
 from askworld.data.labels import Label, predicate_key, read_labels, two_spellings
 from askworld.data.tables import Table, TableSource
 
@@ -145,11 +145,11 @@ class RecordingReader:
     def _feature(self, polls: Mapping[Poll, int], resource: str, predicate: str, signal: str) -> Feature:
         return Feature(polls.get(self._poll(resource, predicate), -1), predicate, signal)
 
-    def _response_entries(self, block: Block) -> SparseRows:
+    def _response_entries(self, block: RowBlock) -> SparseRows:
         about = block.names("predicate", required=True), block.names("signal")
         return self._entries(block, self.score_keys, about, (block.numbers("score", blank=np.nan),))
 
-    def _poll_entries(self, block: Block) -> SparseRows:
+    def _poll_entries(self, block: RowBlock) -> SparseRows:
         statuses = list(map(str.casefold, block.names("status", required=True)))
         if strays := set(statuses) - OUTCOMES.keys():
             raise block.error(statuses.index(min(strays)), unknown("status", min(strays), OUTCOMES))
@@ -161,7 +161,7 @@ class RecordingReader:
 
     def _entries(
         self,
-        block: Block,
+        block: RowBlock,
         numbers: defaultdict[tuple[str, ...], int],
         about: Sequence[list[str]],
         values: tuple[Floats, ...],

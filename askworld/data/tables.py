@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Any, Literal, Protocol
 
 from askworld.core.errors import DataError, listed
-from askworld.data.cells import Block, TableFormat, column_key, escape, unescape
+from askworld.data.cells import RowBlock, TableFormat, column_key, escape, unescape
 from askworld.data.files import PathLike, replacing
 
 BLOCK_ROWS = 512  # small blocks stay in the processor's cache, and read a quarter faster
@@ -63,8 +63,8 @@ class Table:
         if repeats := [name for name, count in Counter(self.columns).items() if count > 1]:
             raise DataError(f"{self.name} has more than one column named {repeats[0]!r}")
 
-    def blocks(self, size: int = BLOCK_ROWS, *, lenient: bool = False) -> Iterator[Block]:
-        """The rows that are not blank. A malformed row raises, or if `lenient` is listed in `Block.faults`."""
+    def blocks(self, size: int = BLOCK_ROWS, *, lenient: bool = False) -> Iterator[RowBlock]:
+        """The rows that are not blank. A malformed row raises, or if `lenient` is listed in `RowBlock.faults`."""
         if isinstance(self._source, str | os.PathLike):
             found = self._file_blocks(Path(self._source), size)
         else:
@@ -108,7 +108,7 @@ class Table:
                 f"{self.name} has no column {missing[0]!r}; it needs {listed(required)}, and {where} {found}"
             )
 
-    def _file_blocks(self, path: Path, size: int) -> Iterator[Block]:
+    def _file_blocks(self, path: Path, size: int) -> Iterator[RowBlock]:
         table_format = TableFormat(self.name, self._names, self._delimiter, {})
         with _reading(path) as stream:
             lines = islice(stream, self._header_line - 1, None)
@@ -127,22 +127,22 @@ class Table:
                 else:
                     *numbers, broken = _starting_lines(rows, first)
                 if rows:
-                    yield Block(table_format, rows, numbers)
+                    yield RowBlock(table_format, rows, numbers)
                 if fault:
-                    block = Block.unreadable(table_format, broken, fault)
+                    block = RowBlock.unreadable(table_format, broken, fault)
                     if after > broken + 1:  # an unclosed quote took in later rows, which cannot be recovered
                         raise block.error(0, fault)
                     yield block
                 elif not rows:
                     return
 
-    def _frame_blocks(self, frame: Frame, size: int) -> Iterator[Block]:
+    def _frame_blocks(self, frame: Frame, size: int) -> Iterator[RowBlock]:
         table_format = TableFormat(self.name, self._names, None, {})
         columns = [frame[column] for column in frame.columns]
         for first in range(0, len(columns[0]), size):
             cells = [_texts(getattr(column, "iloc", column)[first : first + size]) for column in columns]
             rows = list(zip(*cells, strict=True))
-            yield Block(table_format, rows, range(first + 1, first + 1 + len(rows)))
+            yield RowBlock(table_format, rows, range(first + 1, first + 1 + len(rows)))
 
 
 def open_text(path: Path, mode: Literal["r", "w", "a"]) -> IO[str]:

@@ -54,7 +54,7 @@ def build(folder: PathLike = "askworld-demo", say: Callable[[str], object] = lam
         raise DataError(f"{folder} has other files in it; name a new or empty folder for the demo")
     _write_inputs(folder, say)
 
-    from askworld.jobs.record import record
+    from askworld.jobs.record.job import record
     from askworld.training import train
 
     say("Recording what every resource says about every label")

@@ -17,7 +17,7 @@ from askworld.report.wording import duration
 from askworld.runtime.client import ResourceClient, open_clients
 from askworld.runtime.outcome import describe
 from askworld.testing.findings import Finding, Report
-from askworld.testing.watching import Watched, WatchedCoroutine, stalls, watch
+from askworld.testing.watching import AsyncSourceMonitor, SourceMonitor, stalls, watch
 
 LEAST_POLLS, MOST_POLLS = 3, 5
 STALL_SECONDS = 0.02
@@ -58,7 +58,7 @@ async def check_resource(
 @dataclasses.dataclass
 class ContractCheck:
     client: ResourceClient
-    watched: Watched
+    watched: SourceMonitor
     report: Report
     timeout: float
 
@@ -88,7 +88,7 @@ class ContractCheck:
 
     async def _cancel(self, slowest: SamplePoll) -> Finding:
         watched = self.watched
-        if not isinstance(watched, WatchedCoroutine):
+        if not isinstance(watched, AsyncSourceMonitor):
             return Finding("cancel", "ok", "a plain function runs in a thread, and is left to finish")
         watched.began.clear()
         polling = asyncio.create_task(self.client.poll_once(slowest.request, self.timeout))
@@ -174,7 +174,7 @@ def _fingerprint(resource: Resource) -> Finding:
     return Finding("fingerprint", "ok", first)
 
 
-async def _stopped(watched: Watched, tasks_before: set[asyncio.Task[object]]) -> Finding:
+async def _stopped(watched: SourceMonitor, tasks_before: set[asyncio.Task[object]]) -> Finding:
     if watched.stop_error:
         return Finding("stop", "fail", watched.stop_error)
     if left := asyncio.all_tasks() - tasks_before:

@@ -11,7 +11,7 @@ from askworld.core.resource import Priced, Request, Resource, Source
 from askworld.runtime.outcome import describe
 
 
-class Watched(Source):
+class SourceMonitor(Source):
     """Wraps a source to note what the runtime would hide: the prices it reports, and an error in `stop`."""
 
     def __init__(self, source: Source) -> None:
@@ -40,7 +40,7 @@ class Watched(Source):
         return opinion
 
 
-class WatchedCoroutine(Watched):
+class AsyncSourceMonitor(SourceMonitor):
     """Runs each poll as a task of its own, so that it can be cancelled and seen to end."""
 
     def __init__(self, source: Source) -> None:
@@ -54,8 +54,8 @@ class WatchedCoroutine(Watched):
         return self._noted(request, await self.task)
 
 
-def watch(source: Source) -> Watched:
-    return WatchedCoroutine(source) if inspect.iscoroutinefunction(source.poll) else Watched(source)
+def watch(source: Source) -> SourceMonitor:
+    return AsyncSourceMonitor(source) if inspect.iscoroutinefunction(source.poll) else SourceMonitor(source)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import msgspec
 from askworld.core.answer import Answer
 from askworld.core.errors import DataError, QueryError
 from askworld.core.query import Query
-from askworld.data.cells import Block, Fields
+from askworld.data.cells import Fields, RowBlock
 from askworld.data.tables import Table, TableSource
 
 QUERY_COLUMNS = ("instance", "predicate")
@@ -60,12 +60,12 @@ class QueryTable:
         cells = zip(self.others, row.others, strict=True)
         return Query(row.predicate, row.instance, Fields(cell for cell in cells if cell[0] not in LABEL_COLUMNS))
 
-    def _rows(self, block: Block) -> Iterator[Row]:
+    def _rows(self, block: RowBlock) -> Iterator[Row]:
         others = zip(*map(block.text, self.others), strict=True) if self.others else repeat(())
         faults = map(self._faults(block).get, count())
         return map(Row, block.text("instance"), block.names("predicate"), others, faults)
 
-    def _faults(self, block: Block) -> dict[int, str]:
+    def _faults(self, block: RowBlock) -> dict[int, str]:
         """By row, in order."""
         found = _name_faults("instance", block.text("instance"), self._find_instance)
         found |= _name_faults("predicate", block.names("predicate"), self._find_predicate) | block.faults

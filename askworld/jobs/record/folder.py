@@ -20,7 +20,7 @@ from askworld.core.catalog import Poll
 from askworld.core.errors import DataError, unknown
 from askworld.core.recording import NOT_MADE, OK, Recording
 from askworld.core.resource import Terms
-from askworld.data.cells import Block
+from askworld.data.cells import RowBlock
 from askworld.data.files import replacing
 from askworld.data.labels import Label, read_labels
 from askworld.data.recording_files import (
@@ -148,7 +148,7 @@ class RecordingFolder:
         """Bring a table, however it was saved, into the form of the rows that will be appended to it."""
         table, header = self._table(name), RESPONSES_HEADER if name == "responses" else POLLS_HEADER
 
-        def kept(block: Block) -> Iterable[Row]:
+        def kept(block: RowBlock) -> Iterable[Row]:
             numbers = ["" if np.isnan(value) else value for value in block.numbers(header[-1], blank=np.nan).tolist()]
             named = map(block.names, header[1:-1])
             rows = zip(block.text("instance"), *named, numbers, *map(block.text, table.extras), strict=True)

@@ -14,7 +14,7 @@ import numpy as np
 
 from askworld.core.arrays import Floats
 from askworld.core.errors import DataError
-from askworld.data.cells import Block
+from askworld.data.cells import RowBlock
 from askworld.data.labels import predicate_key
 from askworld.data.tables import Table, TableSource, open_text
 from askworld.progress import progress
@@ -37,7 +37,7 @@ class FactRows(NamedTuple):
     objects: Sequence[str]
     predicates: Sequence[str]
     scores: Floats
-    block: Block
+    block: RowBlock
 
 
 def normalised(name: str) -> str:
@@ -97,7 +97,7 @@ def _count_lines(source: TableSource, max_rows: int) -> int:
     return lines
 
 
-def _scores(block: Block, columns: list[str]) -> Floats:
+def _scores(block: RowBlock, columns: list[str]) -> Floats:
     scores = block.numbers("confidence") if "confidence" in columns else np.ones(len(block))
     if (outside := (scores < 0) | (scores > 1)).any():
         row = int(outside.argmax())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from askworld.core.errors import DataError
-from askworld.data.cells import FLAGS, Block
+from askworld.data.cells import FLAGS, RowBlock
 from askworld.data.tables import Table, TableSource
 
 from .beliefs import Values
@@ -36,7 +36,7 @@ class NameIndex(dict[str, int]):
         self[name] = len(self)
         return self[name]
 
-    def number(self, block: Block, cells: Sequence[str]) -> Values:
+    def number(self, block: RowBlock, cells: Sequence[str]) -> Values:
         if max(map(len, cells)) > MAX_NAME:
             row = next(row for row, cell in enumerate(cells) if len(cell) > MAX_NAME)
             raise block.error(row, f"{self._column} is over {MAX_NAME:,} characters long")
@@ -90,7 +90,7 @@ def read_gold(source: TableSource) -> dict[tuple[str, str], bool]:
     return labels
 
 
-def _single_votes(block: Block) -> Values:
+def _single_votes(block: RowBlock) -> Values:
     cells = block.names("vote")
     counts = [COUNTS.get(cell.casefold()) for cell in cells]
     if None in counts:
@@ -99,7 +99,7 @@ def _single_votes(block: Block) -> Values:
     return np.array(counts).T
 
 
-def _counts(block: Block, column: str) -> Values:
+def _counts(block: RowBlock, column: str) -> Values:
     counts = block.numbers(column, blank=0)
     if (wrong := (counts < 0) | (counts > MAX_COUNT) | (counts % 1 != 0)).any():
         row = int(wrong.argmax())
@@ -107,7 +107,7 @@ def _counts(block: Block, column: str) -> Values:
     return counts
 
 
-def _checksums(block: Block, columns: list[str]) -> Values:
+def _checksums(block: RowBlock, columns: list[str]) -> Values:
     """Other columns, such as a voter or a time, are not kept, but they do tell two tables apart."""
     if not columns:
         return np.zeros(len(block), int)

@@ -11,11 +11,12 @@ from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.arrays import Floats
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
-from askworld.core.episode import ANSWERED, IDLE, Episode, Limits
+from askworld.core.episode import Episode, Limits
 from askworld.core.errors import ModelError, PluginError
 from askworld.core.policy import Policy
 from askworld.core.recording import Recording
 from askworld.core.resource import Terms
+from askworld.core.status import NOT_MADE, OK
 from askworld.data.archive import read_archive, write_archive
 from askworld.data.files import PathLike
 from askworld.registry import registry
@@ -86,7 +87,7 @@ class Model:
         catalog, first = self.catalog, np.zeros(1, dtype=np.intp)
         everything = np.ones(len(catalog.polls), dtype=bool)
         episode = Episode.begin(catalog, self.costs(catalog.resources), first, np.zeros(1), Limits(), everything)
-        for status in IDLE, ANSWERED:
+        for status in NOT_MADE, OK:
             episode.status[0, 0] = status
             self.policy.decide(episode, episode.legal())
 

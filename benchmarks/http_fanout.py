@@ -12,7 +12,8 @@ import numpy as np
 from stand_ins import command_line, declared, f1_of, over_http, score_server, test_queries
 
 import askworld
-from askworld.core.episode import ANSWERED, Limits
+from askworld.core.episode import Limits
+from askworld.core.status import OK
 
 FAN_OUT_REQUESTS = 200  # in flight
 
@@ -30,7 +31,7 @@ async def with_fan_out(model, url, queries, own_only):
     predicate = np.array([catalog.predicate_number(about) for about, _ in queries])
     chosen = catalog.own[predicate] if own_only else costs.allowed[predicate]
     episode = askworld.Episode.begin(catalog, costs, predicate, np.zeros(len(queries)), Limits(), chosen)
-    episode.status[chosen] = ANSWERED
+    episode.status[chosen] = OK
     rows = iter(range(len(queries)))
 
     async def fetch(session, row, poll):

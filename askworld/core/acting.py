@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from askworld.core.arrays import Bools, Floats, Ints, State
-from askworld.core.episode import ANSWER, FLYING, LAUNCH, WAIT, Episode
+from askworld.core.episode import ANSWER, LAUNCH, WAIT, Episode
 from askworld.core.errors import ModelError
 from askworld.core.observation import Observations, Observer
 from askworld.core.policy import Decision, Integrator, Policy
+from askworld.core.status import FLYING
 
 Choose = Callable[[Observations, Bools], Any]
 

@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 import msgspec
 
+from askworld.core.status import PollStatus
+
 Verdict = Literal["yes", "no", "unknown"]
 Reason = Literal["settled", "deadline", "budget", "no response", "uncertified", "bad row"]
-PollStatus = Literal["ok", "timeout", "error", "cancelled"]
 Hindrance = Literal["failing", "busy", "total spend"]
 
 # By predicate: one number, or one for each named signal.

@@ -13,18 +13,12 @@ from askworld.core.arrays import Bools, Floats, Ints, row_dots, some
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
 from askworld.core.query import DEFAULT_DEADLINE
+from askworld.core.status import ERROR, FLYING, NOT_MADE, OK, UNAVAILABLE
 
 # Actions: answer now, wait for the next response, or `LAUNCH + j` to launch poll j.
 ANSWER: Final = 0
 WAIT: Final = 1
 LAUNCH: Final = 2
-
-# The states of a poll. An ANSWERED poll whose scores are NaN had no opinion, which is evidence. FAILED is not.
-IDLE: Final = 0
-FLYING: Final = 1
-ANSWERED: Final = 2
-FAILED: Final = 3
-UNAVAILABLE: Final = 4
 
 # Lets three polls of 0.1 fit a cap of 0.3.
 ROUNDING: Final = 1 + 1e-12
@@ -72,7 +66,7 @@ class Episode:
     ) -> Self:
         """Start queries. `available`, [polls] or [queries, polls], says which polls can be made at all."""
         count = len(predicate)
-        status = np.where(costs.allowed[predicate] & available, np.int8(IDLE), np.int8(UNAVAILABLE))
+        status = np.where(costs.allowed[predicate] & available, np.int8(NOT_MADE), np.int8(UNAVAILABLE))
         per_query = np.empty((len(limits), count))
         for row, limit in zip(per_query, limits, strict=True):
             row[:] = limit
@@ -119,7 +113,7 @@ class Episode:
     @property
     def answered(self) -> Bools:
         """[queries, polls]: the polls whose response, or lack of an opinion, is evidence."""
-        answered: Bools = self.status == ANSWERED
+        answered: Bools = self.status == OK
         return answered
 
     @property
@@ -131,7 +125,7 @@ class Episode:
     def legal(self) -> Bools:
         """[queries, polls]: the polls that may be launched now. This is where the budget lives."""
         money = np.where(self.flying < self.concurrency, self.money_left, -1.0)
-        legal: Bools = self.status == IDLE
+        legal: Bools = self.status == NOT_MADE
         legal &= self.costs.price <= money[:, None]
         legal &= self.costs.soonest <= self.time_left[:, None]
         return legal
@@ -168,7 +162,7 @@ class Episode:
 
     def receive(self, rows: Any, polls: Any, ok: Any) -> None:
         """Land polls in flight, given as one query and poll or as arrays of them. The driver writes their `scores`."""
-        self.status[rows, polls] = FAILED - ok
+        self.status[rows, polls] = ERROR - ok
         if isinstance(rows, int):
             self.flying[rows] -= 1
         else:
@@ -176,7 +170,7 @@ class Episode:
 
     def reasons(self, wanted: Bools | None, settled: Bools) -> Ints:
         """Why each query ends here, as an index into `REASONS`. `wanted` is what the policy would still poll."""
-        pending = self.status == IDLE if wanted is None else wanted & (self.status == IDLE)
+        pending = self.status == NOT_MADE if wanted is None else wanted & (self.status == NOT_MADE)
         silent = ~self.responded
         if not (some(pending) or some(silent) or some(self.flying)):
             return np.zeros(len(self), dtype=np.intp)
@@ -187,8 +181,8 @@ class Episode:
         reason = np.where(late, 1, 2 * (pending.any(axis=1) & ~free)) * ~settled
 
         if some(silent):
-            idle = self.status == IDLE
-            tried = (self.flying > 0) | (self.status == FAILED).any(axis=1) | ~idle.any(axis=1)
+            idle = self.status == NOT_MADE
+            tried = (self.flying > 0) | (self.status == ERROR).any(axis=1) | ~idle.any(axis=1)
             no_time = (idle & too_slow).any(axis=1) & ~(idle & ~too_slow).any(axis=1)
             reason = np.where(silent, np.where(tried, 3, np.where(late | no_time, 1, 2)), reason)
         return reason

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from askworld.core.arrays import Bools, Floats, State, true_cells
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
-from askworld.core.episode import ANSWERED, FLYING, Episode
+from askworld.core.episode import Episode
+from askworld.core.status import FLYING, OK
 
 Observations = NDArray[np.float32]
 BOUND = 20.0  # no entry is larger than this
@@ -51,7 +52,7 @@ class Observer:
         """[queries, size]. `belief` is needed only with `responses`."""
         seen, at = np.zeros((len(episode), self.size), dtype=np.float32), self.blocks
         seen[np.arange(len(episode)), episode.predicate] = 1
-        answered, flying = episode.status == ANSWERED, episode.status == FLYING
+        answered, flying = episode.status == OK, episode.status == FLYING
         seen[:, at["polls"]] = 2 * (answered | flying).view(np.int8) + legal.view(np.int8) - 1
         budget = self._budget(episode).astype(np.float32)
         seen[:, at["budget"]] = budget.T

@@ -15,9 +15,7 @@ from askworld.core.costs import LATENCY_LEVELS, Costs
 from askworld.core.episode import draws
 from askworld.core.errors import DataError, QueryError, listed
 from askworld.core.resource import Terms
-
-# What became of a recorded poll.
-NOT_MADE, OK, ERROR, TIMEOUT = range(4)
+from askworld.core.status import NOT_MADE, OK, TIMEOUT
 
 
 class Labels(NamedTuple):

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from askworld.core.answer import PollStatus, PollTrace, QueryResult, Scores
+from askworld.core.answer import PollTrace, QueryResult, Scores
 from askworld.core.arrays import Bools, Floats, Ints, true_cells
-from askworld.core.episode import FLYING, REASONS, ROUNDING, Episode, Limits
+from askworld.core.episode import REASONS, ROUNDING, Episode, Limits
 from askworld.core.policy import Policy, Step, step
-from askworld.core.recording import NOT_MADE, OK, Recording
+from askworld.core.recording import Recording
+from askworld.core.status import FLYING, NOT_MADE, OK, STATUS_NAMES, TIMEOUT
 
-# A poll's recorded outcome, or what it becomes when the query ends without it.
-STATUSES: tuple[PollStatus, ...] = ("cancelled", "ok", "error", "timeout")
-CANCELLED, TIMED_OUT = 0, 3
 CHUNK_ROWS = 2048  # fewer pay too often for the steps of a few stragglers; more fall out of the cache
 
 
@@ -118,13 +116,13 @@ class Replay:
         instance, end = self.instance[query], self.seconds[query]
         took = recording.seconds[instance, poll]
         landed = started + took <= end * ROUNDING
-        unfinished = np.where(end >= self.deadline[query], TIMED_OUT, CANCELLED)
+        unfinished = np.where(end >= self.deadline[query], TIMEOUT, NOT_MADE)
         status = np.where(landed, recording.outcome[instance, poll], unfinished)
         took = np.where(landed, took, (end - started).round(9))
         columns = poll, status, started.round(9), took, recording.costs.price[poll]
         resources, about = zip(*recording.catalog.polls, strict=True)
         return [
-            PollTrace(resources[number], about[number], STATUSES[code], start, seconds, price, scores)
+            PollTrace(resources[number], about[number], STATUS_NAMES[code], start, seconds, price, scores)
             for number, code, start, seconds, price, scores in zip(
                 *(column.tolist() for column in columns), self._scores(instance, poll, status == OK), strict=True
             )

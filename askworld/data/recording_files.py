@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from askworld.core.errors import DataError, unknown
-from askworld.core.recording import NOT_MADE, Recording
+from askworld.core.recording import Recording
 from askworld.core.resource import Cost, Terms
+from askworld.core.status import NOT_MADE, STATUS_NAMES
 from askworld.data.cells import FLAGS
 from askworld.data.files import PathLike
-from askworld.data.recording_reader import OUTCOMES, RecordingReader
 from askworld.data.recording_reader import POLLS_HEADER as POLLS_HEADER
+from askworld.data.recording_reader import RecordingReader
 from askworld.data.recording_reader import check_size as check_size
 from askworld.data.recording_reader import read_fields as read_fields
 from askworld.data.tables import Table, TableSource, write_table
@@ -112,7 +113,6 @@ def write_recording(recording: Recording, folder: PathLike) -> None:
         raise DataError(f"{folder} already holds a recording")
     folder.mkdir(parents=True, exist_ok=True)
     catalog, names = recording.catalog, recording.instances
-    statuses = {code: status for status, code in OUTCOMES.items()}
     labels = (
         (names[instance], catalog.predicates[predicate], int(truth), "test" if test else "train")
         for instance, predicate, truth, test in zip(*recording.labels, strict=True)
@@ -123,7 +123,7 @@ def write_recording(recording: Recording, folder: PathLike) -> None:
         for row, column in np.argwhere(~np.isnan(recording.scores))
     )
     polls = (
-        (names[row], *catalog.polls[poll], statuses[recording.outcome[row, poll]], recording.seconds[row, poll])
+        (names[row], *catalog.polls[poll], STATUS_NAMES[recording.outcome[row, poll]], recording.seconds[row, poll])
         for row, poll in np.argwhere(recording.outcome != NOT_MADE)
     )
     write_table(folder / "labels.csv", LABELS_HEADER, labels)

@@ -12,8 +12,9 @@ from askworld.core.arrays import Floats, Ints
 from askworld.core.catalog import Catalog, Feature, Poll
 from askworld.core.costs import Costs
 from askworld.core.errors import DataError, unknown
-from askworld.core.recording import ERROR, NOT_MADE, OK, TIMEOUT, Labels, Recording, measured_latency
+from askworld.core.recording import Labels, Recording, measured_latency
 from askworld.core.resource import Terms
+from askworld.core.status import NOT_MADE, OK, STATUS_NAMES
 from askworld.data.cells import RowBlock, appearance
 from askworld.data.labels import Label, predicate_key, read_labels, two_spellings
 from askworld.data.tables import Table, TableSource
@@ -22,7 +23,6 @@ FALSE, UNLABELLED, IRRELEVANT = range(3)  # what the labels say of an instance a
 MIN_ROWS_TO_JUDGE = 20  # with no polls table, a few missing responses may only be no opinion
 MAX_POLLS = 10_000
 MAX_CELLS = 200_000_000  # instances × polls, and instances × features
-OUTCOMES = {"ok": OK, "error": ERROR, "timeout": TIMEOUT, "cancelled": NOT_MADE}
 POLLS_HEADER = ("instance", "resource", "predicate", "status", "seconds")
 
 Key = TypeVar("Key", bound=Hashable)
@@ -151,12 +151,12 @@ class RecordingReader:
 
     def _poll_entries(self, block: RowBlock) -> SparseRows:
         statuses = list(map(str.casefold, block.names("status", required=True)))
-        if strays := set(statuses) - OUTCOMES.keys():
-            raise block.error(statuses.index(min(strays)), unknown("status", min(strays), OUTCOMES))
+        if strays := set(statuses).difference(STATUS_NAMES):
+            raise block.error(statuses.index(min(strays)), unknown("status", min(strays), STATUS_NAMES))
         seconds = block.numbers("seconds", blank=np.nan)
         if (seconds < 0).any():
             raise block.error(int(np.argmax(seconds < 0)), "seconds is negative")
-        outcomes: Any = np.fromiter(map(OUTCOMES.__getitem__, statuses), dtype=np.int8)
+        outcomes: Any = np.fromiter(map(STATUS_NAMES.index, statuses), dtype=np.int8)
         return self._entries(block, self.poll_keys, (block.names("predicate"),), (outcomes, seconds))
 
     def _entries(

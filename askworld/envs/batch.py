@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from askworld.core.arrays import Bools, Floats, Ints
-from askworld.core.episode import ANSWERED, FAILED, FLYING, LAUNCH, WAIT, Episode
+from askworld.core.episode import LAUNCH, WAIT, Episode
 from askworld.core.observation import Observations
 from askworld.core.policy import Decision, carry_out
 from askworld.core.replay import Playback
+from askworld.core.status import ERROR, FLYING, OK
 from askworld.envs.task import Task
 
 SPARE_EPISODES = 512
@@ -61,7 +62,7 @@ class EpisodeBatch:
         """One episode as text: the query, a line for each poll in order of launch, the belief and the budget used."""
         episode, queries = self.episode[row : row + 1], self.task.queries
         catalog, started = queries.catalog, episode.started[0]
-        made = np.flatnonzero(np.isin(episode.status[0], (FLYING, ANSWERED, FAILED)))
+        made = np.flatnonzero(np.isin(episode.status[0], (FLYING, OK, ERROR)))
         width = max((len(str(catalog.polls[poll])) for poll in made), default=0)
         lines = [f"{catalog.predicates[episode.predicate[0]]}({queries.instances[self.playback.instance[row]]!r})"]
         lines += [
@@ -84,7 +85,7 @@ class EpisodeBatch:
 
 
 def _response(episode: Episode, poll: int) -> str:
-    if episode.status[0, poll] != ANSWERED:
+    if episode.status[0, poll] != OK:
         return "in flight" if episode.status[0, poll] == FLYING else "failed"
     scores = episode.scores[0, episode.catalog.feature_poll == poll]
     return " ".join(f"{score:.3g}" for score in scores[~np.isnan(scores)]) or "no opinion"

@@ -11,11 +11,12 @@ import numpy as np
 from askworld.core.answer import QueryResult, Scores
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
-from askworld.core.episode import IDLE, REASONS, UNAVAILABLE, Episode, Limits, draws
+from askworld.core.episode import REASONS, Episode, Limits, draws
 from askworld.core.errors import QueryError
 from askworld.core.policy import Policy, Step, step
 from askworld.core.query import Query
 from askworld.core.resource import Cost, Request
+from askworld.core.status import NOT_MADE, UNAVAILABLE
 from askworld.runtime.account import SpendAccount
 from askworld.runtime.client import ResourceClient
 from askworld.runtime.clock import running_clock
@@ -245,5 +246,5 @@ class Engine:
         status[number] = UNAVAILABLE
         if poll.hindrance != "total spend":  # which may still cover the resource's cheaper polls
             others = self.catalog.polls_of[poll.resource.name]
-            status[others[status[others] == IDLE]] = UNAVAILABLE
+            status[others[status[others] == NOT_MADE]] = UNAVAILABLE
         live.unavailable[poll.resource.name] = poll.hindrance

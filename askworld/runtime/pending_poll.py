@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable
 from contextvars import copy_context
 
-from askworld.core.answer import Hindrance, PollStatus, PollTrace
+from askworld.core.answer import Hindrance, PollTrace
 from askworld.core.resource import Cost, Request, Resource
+from askworld.core.status import PollStatus
 from askworld.runtime.account import SpendAccount
 from askworld.runtime.clock import rounded
 from askworld.runtime.outcome import Outcome

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 
 from askworld.core.errors import PollError, QueryError, RequestError
-from askworld.core.recording import ERROR, NOT_MADE, TIMEOUT, Recording
+from askworld.core.recording import Recording
 from askworld.core.resource import Opinion, Request, Resource, Score, Source
+from askworld.core.status import ERROR, NOT_MADE, TIMEOUT
 from askworld.data.recording_files import RecordingSource, read_recording
 
 

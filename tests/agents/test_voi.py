@@ -6,8 +6,8 @@ import pytest
 import askworld
 from askworld.core.episode import Limits
 from askworld.core.metrics import calibration_error
-from askworld.core.recording import ERROR
 from askworld.core.replay import replay
+from askworld.core.status import ERROR
 from tests.trained import f1, noisy
 from tests.worlds import recording_of, signpost_world
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from askworld.core.errors import DataError
-from askworld.core.recording import ERROR, NOT_MADE, OK
+from askworld.core.status import ERROR, NOT_MADE, OK
 from askworld.data import recording_reader
 from askworld.data.recording_files import read_recording, write_recording
 

@@ -9,11 +9,12 @@ from askworld.agents.baselines.greedy import greedy_orders, orders_by_cost
 from askworld.agents.ordered import OrderedPolicy
 from askworld.core.agent import Trained
 from askworld.core.arrays import Bools
-from askworld.core.episode import ANSWER, IDLE, WAIT, Episode, Limits
+from askworld.core.episode import ANSWER, WAIT, Episode, Limits
 from askworld.core.metrics import macro_f1
 from askworld.core.policy import Decision, Integrator, Policy
 from askworld.core.recording import Recording
 from askworld.core.replay import Replay, replay
+from askworld.core.status import NOT_MADE
 from askworld.integrators.svm_training import SvmFit, shared_svm
 
 CONFIDENCES = (0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.999, 1.0)
@@ -54,7 +55,9 @@ class WaterfallPolicy(OrderedPolicy):
     def decide(self, episode: Episode, legal: Bools) -> Decision:
         decision = super().decide(episode, legal)
         sure = episode.responded & (np.maximum(decision.belief, 1 - decision.belief) > self.confidence)
-        return decision._replace(then=np.where(sure, ANSWER, WAIT), wanted=(episode.status == IDLE) & ~sure[:, None])
+        return decision._replace(
+            then=np.where(sure, ANSWER, WAIT), wanted=(episode.status == NOT_MADE) & ~sure[:, None]
+        )
 
 
 @dataclass(frozen=True)

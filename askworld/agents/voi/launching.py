@@ -20,8 +20,9 @@ from typing import NamedTuple
 import numpy as np
 
 from askworld.core.arrays import Bools, Floats, Ints, some, true_cells
-from askworld.core.episode import FLYING, Episode
+from askworld.core.episode import Episode
 from askworld.core.policy import Decision
+from askworld.core.status import FLYING
 
 MIN_SAVING = 0.12  # of a query's spend: an earlier answer is worth this much, even with time to spare
 QUICK_ROUND = 0.01  # polls that take less than this share of the time left are all awaited before deciding again

@@ -18,8 +18,9 @@ from filelock import FileLock, Timeout
 from askworld.core.answer import Scores
 from askworld.core.catalog import Poll
 from askworld.core.errors import DataError, unknown
-from askworld.core.recording import NOT_MADE, OK, Recording
+from askworld.core.recording import Recording
 from askworld.core.resource import Terms
+from askworld.core.status import NOT_MADE, OK
 from askworld.data.cells import RowBlock
 from askworld.data.files import replacing
 from askworld.data.labels import Label, read_labels

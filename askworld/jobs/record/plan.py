@@ -9,8 +9,9 @@ from askworld.core.arrays import Bools, Ints
 from askworld.core.catalog import Poll
 from askworld.core.episode import draws
 from askworld.core.errors import ConfigError
-from askworld.core.recording import NOT_MADE, OK, Recording
+from askworld.core.recording import Recording
 from askworld.core.resource import Resource, Terms
+from askworld.core.status import NOT_MADE, OK
 from askworld.data.labels import Label, predicate_key, two_spellings
 from askworld.data.recording_reader import check_size
 

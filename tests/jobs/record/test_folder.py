@@ -10,7 +10,7 @@ import pytest
 
 import askworld
 from askworld import DataError, read_recording
-from askworld.core.recording import OK
+from askworld.core.status import OK
 
 AWKWARD = ["NA", "007", "=1+1", " São Paulo ", 'two\n"lines", aeaeae', "a" * 12, "'quoted", "e" * 12]
 

@@ -9,7 +9,7 @@ import pytest
 
 import askworld
 from askworld import ConfigError, DataError, PollError, Priced, Resource, read_recording
-from askworld.core.recording import ERROR, NOT_MADE, OK, TIMEOUT
+from askworld.core.status import ERROR, NOT_MADE, OK, TIMEOUT
 from askworld.data.labels import read_labels
 
 RECORD = "record", "labels.csv", "-o", "recording"

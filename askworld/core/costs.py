@@ -10,7 +10,7 @@ import numpy as np
 from askworld.core.arrays import Bools, Floats
 from askworld.core.catalog import Catalog
 from askworld.core.errors import ConfigError, listed
-from askworld.core.resource import Terms
+from askworld.core.resource import Cost, Terms
 
 # A latency distribution is kept as these quantiles. The first is the "almost no chance" of the deadline mask.
 LATENCY_LEVELS = np.linspace(0.05, 0.95, 19)
@@ -43,6 +43,11 @@ class Costs:
         }
         cross = np.array([about is None or crossing[name] for name, about in catalog.polls])
         return cls(price.copy(), np.repeat(seconds[:, None], len(LATENCY_LEVELS), axis=1), catalog.own | cross)
+
+    @cached_property
+    def each(self) -> list[Cost]:
+        """The median seconds and the price of each poll, as plain numbers."""
+        return list(map(Cost, self.seconds.tolist(), self.price.tolist()))
 
     @cached_property
     def soonest(self) -> Floats:

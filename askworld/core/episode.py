@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Any, Final, NamedTuple, Self
+from typing import Final, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +39,7 @@ class Limits(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Episode:
-    """A batch of queries in progress. A driver moves `clock` and calls `receive`; a policy only reads."""
+    """A batch of queries in progress. A driver moves `clock` and lands polls; a policy only reads."""
 
     catalog: Catalog
     costs: Costs
@@ -160,13 +160,10 @@ class Episode:
         self.flying += count
         return launched
 
-    def receive(self, rows: Any, polls: Any, ok: Any) -> None:
-        """Land polls in flight, given as one query and poll or as arrays of them. The driver writes their `scores`."""
-        self.status[rows, polls] = ERROR - ok
-        if isinstance(rows, int):
-            self.flying[rows] -= 1
-        else:
-            np.subtract.at(self.flying, rows, 1)
+    def receive(self, rows: Ints, polls: Ints, ok: Bools) -> None:
+        """Land polls that were in flight. The driver writes their `scores`."""
+        self.status[rows, polls] = np.where(ok, OK, ERROR)
+        np.subtract.at(self.flying, rows, 1)
 
     def reasons(self, wanted: Bools | None, settled: Bools) -> Ints:
         """Why each query ends here, as an index into `REASONS`. `wanted` is what the policy would still poll."""

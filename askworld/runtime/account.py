@@ -32,7 +32,8 @@ class SpendAccount:
 
     def settle(self, ceiling: float, price: float) -> None:
         """Replace a reserved ceiling by the real price."""
-        self.charge(price - ceiling)
+        if price != ceiling:
+            self.charge(price - ceiling)
 
     def charge(self, amount: float) -> None:
         """Count money whose cap has already been checked."""

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Hashable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 
@@ -34,7 +34,7 @@ class Call:
     key: Hashable
     request: Request
     ceiling: float
-    polls: list[PendingPoll] = field(default_factory=list)
+    polls: list[PendingPoll]
     queued: Send | None = None  # its place in the limiter's queue
     task: SourceTask | None = None
     sent_at: float = math.inf
@@ -69,17 +69,17 @@ class ResourceClient:
         key = request.predicate, request.instance, *request.fields.items()
         if self.resource.cache_size and (cached := self._cache.get(key)) is not None:
             poll.begin_attempt(now, pays=False)
-            self._deliver(poll, cached.copy())
+            self._deliver(poll, cached.copy(), now)
             return
         if (call := self._joinable.get(key)) is not None:
-            self._join(call, poll)
+            self._call_of[poll] = call
+            call.polls.append(poll)
             if call.task is not None:
                 poll.begin_attempt(now, pays=False)
         elif hindrance := self._hindrance(poll, now):
             self._refuse(poll, hindrance)
         else:
-            call = self._joinable[key] = Call(key, request, poll.ceiling)
-            self._join(call, poll)
+            call = self._joinable[key] = self._call_of[poll] = Call(key, request, poll.ceiling, [poll])
             call.queued = partial(self._send, call)
             self.limiter.enter(call.queued, now)
         if call is not None and call.queued is not None and poll.owner.due < math.inf:
@@ -143,7 +143,7 @@ class ResourceClient:
         """Reserve the call's ceiling in the total account, and start it. The limiter calls this when there is room."""
         call.queued, call.sent_at = None, self.now()
         if not self.account.reserve(call.ceiling):
-            for poll in self._release(call):
+            for poll in self._release(call, call.sent_at):
                 self._refuse(poll, "total spend")
             return
         for poll in call.polls:
@@ -156,8 +156,10 @@ class ResourceClient:
 
     def _end(self, call: Call, outcome: Outcome) -> None:
         """Settle the call at its real price, and take in what it showed, whether or not a poll still waits for it."""
-        polls, now = self._release(call), self.now()
-        self.account.settle(call.ceiling, min(outcome.price, call.ceiling))
+        now = self.now()
+        polls = self._release(call, now)
+        if outcome.price < call.ceiling:
+            self.account.settle(call.ceiling, outcome.price)
         if self.limiter.rate and call.in_transit is not None and polls:  # a cancelled call may still be on its way
             call.in_transit.cancel()
             self.limiter.rate.allow_for(now - call.sent_at)
@@ -170,10 +172,9 @@ class ResourceClient:
         if outcome.retry_after is not None:
             self.limiter.keep_quiet(outcome.retry_after)
         for poll in polls:
-            self._deliver(poll, outcome if poll is polls[0] else outcome.copy())
+            self._deliver(poll, outcome if poll is polls[0] else outcome.copy(), now)
 
-    def _deliver(self, poll: PendingPoll, outcome: Outcome) -> None:
-        now = self.now()
+    def _deliver(self, poll: PendingPoll, outcome: Outcome, now: float) -> None:
         poll.receive(now, outcome)
         if (delay := poll.retry_delay(now, outcome)) is None:
             poll.on_end()
@@ -197,10 +198,6 @@ class ResourceClient:
         else:
             call.task.cancel()
 
-    def _join(self, call: Call, poll: PendingPoll) -> None:
-        call.polls.append(poll)
-        self._call_of[poll] = call
-
     def _close(self, call: Call) -> bool:
         """Let no more polls join the call. Returns whether any could until now."""
         was_open = self._joinable.get(call.key) is call
@@ -208,10 +205,10 @@ class ResourceClient:
             del self._joinable[call.key]
         return was_open
 
-    def _release(self, call: Call) -> list[PendingPoll]:
+    def _release(self, call: Call, now: float) -> list[PendingPoll]:
         """Give back the call's slot, and hand over its polls."""
         self._close(call)
-        self.limiter.leave(self.now() - call.sent_at)
+        self.limiter.leave(now - call.sent_at)
         polls, call.polls, call.task = call.polls, [], None
         for poll in polls:
             del self._call_of[poll]

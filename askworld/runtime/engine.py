@@ -15,8 +15,8 @@ from askworld.core.episode import REASONS, Episode, Limits, draws
 from askworld.core.errors import QueryError
 from askworld.core.policy import Policy, Step, step
 from askworld.core.query import Query
-from askworld.core.resource import Cost, Request
-from askworld.core.status import NOT_MADE, UNAVAILABLE
+from askworld.core.resource import Request
+from askworld.core.status import ERROR, NOT_MADE, OK, UNAVAILABLE
 from askworld.runtime.account import SpendAccount
 from askworld.runtime.client import ResourceClient
 from askworld.runtime.clock import running_clock
@@ -42,6 +42,7 @@ class Engine:
         self.loop, self.now = asyncio.get_running_loop(), running_clock()
         self.live: dict[asyncio.Future[QueryResult], LiveQuery] = {}
         self.ended = 0
+        self.limited = [client for client in clients.values() if client.limiter.rate or client.limiter.slots < math.inf]
         self._client_of = [clients[poll.resource] for poll in catalog.polls]
         self._served = np.array(
             [about is None or clients[name].resource.serves(about) for name, about in catalog.polls]
@@ -160,6 +161,7 @@ class Engine:
         now, rows, episode = max(self.now(), self._rang_at), rows_of(due), self._shared.episode
         episode.clock[rows] = [live.clock(now) for live in due]
         episode.spent[rows] = [live.account.spent for live in due]
+        episode.flying[rows] = [len(live.polls) for live in due]
         batch = episode if len(episode) == 1 else episode[rows]
         if len(due) == 1:
             taken = step(batch, self._policy)
@@ -217,17 +219,17 @@ class Engine:
     def _launch(self, live: LiveQuery, number: int, costs: Costs) -> None:
         client = self._client_of[number]
         request = Request(self.catalog.polls[number].predicate, live.query.instance, live.query.fields)
-        cost = Cost(costs.seconds.item(number), costs.price.item(number))
+        cost = costs.each[number]
         live.polls[number] = PendingPoll(live, client.resource, request, cost, partial(self._land, live, number))
         client.submit(live.polls[number])
 
     def _land(self, live: LiveQuery, number: int) -> None:
         """Write the end of a poll into the query's row."""
         episode, poll = self._shared.episode, live.polls.pop(number)
-        episode.receive(live.row, number, poll.trace is not None and poll.trace.status == "ok")
         if poll.trace is None:
             self._go_without(live, number, poll)
         else:
+            episode.status[live.row, number] = OK if poll.trace.status == "ok" else ERROR
             self._write_scores(live.row, number, poll.trace.scores)
             self._latency.observe(number, poll)
         if not (live.gathering and poll.trace is not None and live.polls):

@@ -68,7 +68,7 @@ class PendingPoll:
         price = 0.0
         if self.trace is not None and self.sent_at is not None:
             self.trace.status, self.trace.seconds = status, rounded(now - self.sent_at)
-            self.trace.price = price = min(self.trace.price, real_price)
+            price = self.trace.price = real_price if real_price < self.trace.price else self.trace.price
             self.took = self._own_seconds(self.sent_at, now)
         self.owner.account.settle(self._reserved, price)
         self._reserved, self.sent_at = 0.0, None
@@ -86,10 +86,10 @@ class PendingPoll:
 
         Returns the seconds to wait first, or None to give up.
         """
-        spare = self.owner.due - now - self.seconds
-        if not (outcome.retry and self._attempts <= self.resource.retries and spare > 0):
+        if not outcome.retry or self._attempts > self.resource.retries:
             return None
-        if not self.owner.account.reserve(self.ceiling):
+        spare = self.owner.due - now - self.seconds
+        if spare <= 0 or not self.owner.account.reserve(self.ceiling):
             return None
         self._attempts, self._reserved = self._attempts + 1, self.ceiling
         return min(FIRST_BACKOFF * 2.0 ** min(self._attempts - 2, 8), spare / 8)

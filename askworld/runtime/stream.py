@@ -74,18 +74,20 @@ async def stream(
 
 def _hold_off(engine: Engine, deadline: float) -> float:
     """Seconds to wait before trying to start another query, which would now have to do without a resource."""
-    now, breakers = engine.now(), [client.breaker for client in engine.clients.values()]
-    blip = all(breaker.open for breaker in breakers) and any(breaker.lately_opened for breaker in breakers)
-    if blip and (engine.live or all(breaker.resting(now) for breaker in breakers)):
+    breakers = [client.breaker for client in engine.clients.values()]
+    blip = breakers[0].open and all(each.open for each in breakers) and any(each.lately_opened for each in breakers)
+    if blip and (engine.live or all(each.resting(engine.now()) for each in breakers)):
         return LONGEST_PAUSE  # only probe, or a moment without a network would turn all remaining rows into "unknown"
-    excess = max(_likely_wait(engine, client) for client in engine.clients.values()) - deadline / 5
+    if not engine.limited:
+        return 0.0
+    excess = max(_likely_wait(engine, client) for client in engine.limited) - deadline / 5
     return min(max(excess, 0.001), LONGEST_PAUSE) if excess > 0 else 0.0
 
 
 def _likely_wait(engine: Engine, client: ResourceClient) -> float:
     """How long one more query would queue, if it and each live one needed as many calls as those before them."""
     limiter, rate = client.limiter, client.limiter.rate
-    if client.breaker.open or (limiter.slots == math.inf if rate is None else rate.wait(0) > LONGEST_HOLD):
+    if client.breaker.open or (rate is not None and rate.wait(0) > LONGEST_HOLD):
         return 0.0
     first_guess = min(len(engine.catalog.polls_of[client.resource.name]), 4)
     ahead = math.ceil((len(engine.live) + 1) * (client.calls_wanted + first_guess) / (engine.ended + 1)) - 1

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
+from functools import lru_cache
 
 from askworld.certify.verdicts import VerdictMaker
 from askworld.core.answer import Answer, QueryResult
@@ -69,11 +70,16 @@ class Steering:
         return self._has_exchange_rate and 0 < budget.mean_spend < math.inf
 
     def _pace(self, budget: Budget) -> SpendPacer:
-        """Queries with like budgets share a pace."""
-        sizes = math.frexp(budget.deadline)[1], math.frexp(budget.mean_spend)[1], math.frexp(budget.max_spend)[1]
-        kind = f"{sizes} {budget.concurrency < math.inf} {budget.precision}"
+        kind = _kind_of(budget)
         if kind not in self._paces:
             if len(self._paces) == MAX_PACES:
                 del self._paces[next(iter(self._paces))]
             self._paces[kind] = SpendPacer()
         return self._paces[kind]
+
+
+@lru_cache(MAX_PACES)
+def _kind_of(budget: Budget) -> str:
+    """The same for budgets that are alike enough to share a pace."""
+    sizes = math.frexp(budget.deadline)[1], math.frexp(budget.mean_spend)[1], math.frexp(budget.max_spend)[1]
+    return f"{sizes} {budget.concurrency < math.inf} {budget.precision}"

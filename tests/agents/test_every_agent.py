@@ -39,7 +39,7 @@ def test_a_saved_model_decides_alike(name, tmp_path):
     for budget in BUDGETS:
         before, after = (run(each.policy, messy_world(), **budget).results() for each in (model(name), loaded))
         assert before == after
-        assert all(0 <= answer.probability <= 1 for answer in after)
+        assert all(0 <= answer.belief <= 1 for answer in after)
 
 
 @pytest.mark.parametrize("name", ["value-iteration", *BASELINES, "pql"])

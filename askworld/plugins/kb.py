@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from askworld.core.resource import Request
 from askworld.plugins.facts.cache import cached
 from askworld.plugins.facts.index import FactIndex, index_facts
+from askworld.plugins.facts.keys import fact_key
 from askworld.plugins.facts.source import FactSource, field_of
-from askworld.plugins.facts.table import fact_key
 
 
 @dataclass

@@ -15,6 +15,7 @@ from askworld import ConfigError, DataError, PollError, Request, Resource
 from askworld.plugins.ckb import CandidateKnowledgeBase, similarity
 from askworld.plugins.cmc import SpellingClassifier
 from askworld.plugins.facts import index, trigrams
+from askworld.plugins.facts.keys import fact_key
 from askworld.plugins.facts.table import normalised
 from askworld.plugins.kb import KnowledgeBase
 
@@ -49,6 +50,33 @@ def test_spellings_of_one_name_are_alike(one, other):
     assert normalised(one) == normalised(other)
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["St. Louis", "st louis", "St._Louis"],
+        ["U.S.A.", "U.S.A", "usa"],
+        ["J.R.R. Tolkien", "JRR Tolkien"],
+        ["Washington, D.C.", "Washington,_D.C.", "washington dc"],
+        ["Ph.D.", "PhD"],
+        ["Winston-Salem", "Winston Salem"],
+        ["Apollo 11", "APOLLO_11"],
+        ["Amazon.com, Inc.", "amazon.com inc"],
+        ["WWW.Bank.example", "www.bank.example."],
+        ["F-16 (São Paulo)", "f-16_sao_paulo"],
+    ],
+)
+def test_idle_punctuation_gives_one_key(names):
+    assert len(set(map(fact_key, names))) == 1
+
+
+def test_addresses_and_ids_that_differ_in_punctuation_have_their_own_keys():
+    names = """www.bank.example wwwbank.example www-bank.example www_bank.example www.bänk.example t.co tco
+        a.b@mail.example ab@mail.example a-b@mail.example a_b@mail.example a'b@mail.example a.b.example ab.example
+        1.2.3 1.23 1.2-3 1.2_3 v.1 v1 1.0.rc1 1.0rc1 1.0.a.1 1.0.a1 AB-12 AB_12 AB:12 AB.12 AB12 fe80::1 fe80:1
+        http://host/a-b http://host/a_b""".split()  # noqa: SIM905
+    assert len(set(map(fact_key, names))) == len(names)
+
+
 def test_different_names_stay_apart():
     names = ["C", "C++", "C#", "3.5", "35", "-35", "A-", "A", "か", "が", "कल", "काल", "()", ",", ".net", "net"]
     assert len(set(map(normalised, names))) == len(names)
@@ -62,6 +90,11 @@ class TestLookup:
         assert [await poll(*query) for query in asked] == [1, 1, 1, 1, None, None]
         assert await poll(None, "georgia") == {"country": 1, "state": 1}
         assert [await poll(None, name) for name in ("Atlantis", "", "\ud800", "x" * 100_000)] == [None] * 4
+
+    async def test_a_lookalike_domain_is_no_exact_match(self, opened, kind):
+        poll = await opened(kind, "instance,predicate\nwww.bank.example,safe\n")
+        assert await poll("safe", "WWW.bank.example") == 1
+        assert await poll("safe", "wwwbank.example") != 1
 
     async def test_a_predicates_case_does_not_hide_its_facts(self, opened, kind):
         poll = await opened(kind, "instance,predicate\nLima,City\nOslo,city\n")
@@ -124,7 +157,7 @@ def test_the_index_finds_every_key_of_any_text(facts):
     keys, arrays = index.index_facts(pd.DataFrame({"instance": list(facts), "predicate": list(facts.values())}))
     found = index.FactIndex(arrays)
     assert [found.key(number) for number in range(len(keys))] == keys
-    assert all(predicate in found.scores(found.find(normalised(name))) for name, predicate in facts.items())
+    assert all(predicate in found.scores(found.find(fact_key(name))) for name, predicate in facts.items())
 
 
 async def test_names_with_the_same_hash_are_told_apart(opened):

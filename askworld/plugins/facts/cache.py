@@ -14,7 +14,7 @@ from askworld.data.files import replacing
 from askworld.data.tables import TableSource
 from askworld.plugins.facts.table import check_file
 
-VERSION = 2  # raise it whenever the layout, the normalising of names or any derived array changes
+VERSION = 3  # raise it whenever the layout, the normalising of names or any derived array changes
 
 Arrays = dict[str, np.ndarray[Any, Any]]
 

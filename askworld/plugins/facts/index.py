@@ -11,7 +11,8 @@ import numpy as np
 from askworld.core.arrays import Ints
 from askworld.data.tables import TableSource
 from askworld.plugins.facts.cache import Arrays
-from askworld.plugins.facts.table import fact_key, read_facts
+from askworld.plugins.facts.keys import fact_key
+from askworld.plugins.facts.table import read_facts
 
 MAX_FACTS = 20_000_000
 

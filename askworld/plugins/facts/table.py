@@ -51,11 +51,6 @@ def normalised(name: str) -> str:
     return " ".join(plain.split())
 
 
-def fact_key(name: str, related: str = "") -> str:
-    """What a fact is filed under: a category's name, or a relation's subject and object."""
-    return f"{normalised(name)}{PAIR}{normalised(related)}" if related.strip() else normalised(name)
-
-
 def check_file(path: Path) -> None:
     if not path.is_file():
         raise DataError(f"there is no file at {path}")

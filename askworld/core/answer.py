@@ -23,6 +23,8 @@ class PollTrace(msgspec.Struct, omit_defaults=True, gc=False):
         price: What it cost. A cache hit or a shared call costs 0.
         scores: By predicate. An `ok` poll with none had no opinion.
         error: Why it failed.
+        refused_request: It failed for the request's own content, and not for the resource's health.
+        maybe_miss: It failed on a reply that may be a miss, of a form that the resource does not declare.
     """
 
     resource: str
@@ -33,6 +35,8 @@ class PollTrace(msgspec.Struct, omit_defaults=True, gc=False):
     price: float
     scores: Scores
     error: str | None = None
+    refused_request: bool = False
+    maybe_miss: bool = False
 
 
 class QueryResult(msgspec.Struct, gc=False):

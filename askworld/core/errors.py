@@ -34,12 +34,25 @@ class PollError(AskWorldError):
     Args:
         retry: The failure may pass, as a 503 does.
         retry_after: The same, and no query is to call the resource for this many seconds.
+        refused_request: The request was refused for its own content, as by a 400, while others may be answered. The
+            call is charged, but not held against the resource.
+        maybe_miss: The reply may be how this source says that it knows nothing, which its settings do not declare.
     """
 
-    def __init__(self, message: str, *, retry: bool = False, retry_after: float | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        retry: bool = False,
+        retry_after: float | None = None,
+        refused_request: bool = False,
+        maybe_miss: bool = False,
+    ) -> None:
         super().__init__(message)
         self.retry = retry or retry_after is not None
         self.retry_after = retry_after
+        self.refused_request = refused_request
+        self.maybe_miss = maybe_miss
 
 
 class RequestError(PollError):

@@ -167,7 +167,7 @@ class ResourceClient:
             self.breaker.succeeded(call.sent_at)
             if self.resource.cache_size:
                 self._cache[call.key] = outcome.copy()
-        elif polls and outcome.sent:
+        elif polls and not outcome.refused_request:
             self.breaker.failed(polls[0].owner.number, outcome.error, call.sent_at, now, len(self._joinable))
         if outcome.retry_after is not None:
             self.limiter.keep_quiet(outcome.retry_after)

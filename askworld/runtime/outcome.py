@@ -25,7 +25,8 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
     price: float = math.inf  # if the source reported one
     retry: bool = False
     retry_after: float | None = None
-    sent: bool = True  # False if the query was unfit to send, which says nothing about the resource
+    refused_request: bool = False  # unfit to send, or refused for its content: that says nothing about the resource
+    maybe_miss: bool = False  # the reply may be a miss of a form that the source was not told of
 
     @classmethod
     def of(cls, result: object, request: Request, resource: Resource) -> "Outcome":
@@ -48,10 +49,16 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
     @classmethod
     def _of_error(cls, error: BaseException) -> "Outcome":
         if isinstance(error, RequestError):
-            return cls({}, str(error), price=0.0, sent=False)
+            return cls({}, str(error), price=0.0, refused_request=True)
         if isinstance(error, PollError):
-            wait = error.retry_after
-            return cls({}, str(error), retry=error.retry, retry_after=float(wait) if isinstance(wait, Real) else None)
+            return cls(
+                {},
+                str(error),
+                retry=error.retry,
+                retry_after=float(error.retry_after) if isinstance(error.retry_after, Real) else None,
+                refused_request=error.refused_request,
+                maybe_miss=error.maybe_miss,
+            )
         return cls({}, describe(error), retry=isinstance(error, ConnectionError | TimeoutError))
 
 

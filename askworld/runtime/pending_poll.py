@@ -79,6 +79,7 @@ class PendingPoll:
             self.end_attempt(now, "timeout", outcome.price)
         else:
             self.trace.scores, self.trace.error = outcome.scores, outcome.error
+            self.trace.refused_request, self.trace.maybe_miss = outcome.refused_request, outcome.maybe_miss
             self.end_attempt(now, "ok" if outcome.error is None else "error", outcome.price)
 
     def retry_delay(self, now: float, outcome: Outcome) -> float | None:

@@ -76,6 +76,12 @@ class Recording:
         answered: Bools = (self.outcome[self.labels.instance] == OK) & self.costs.allowed[self.labels.predicate]
         return answered
 
+    def graded_resources(self) -> set[str]:
+        """The resources that gave a score other than 0 and 1."""
+        polls = self.catalog.feature_poll
+        graded = (self.outcome == OK)[:, polls] & ~np.isnan(self.scores) & (self.scores != 0) & (self.scores != 1)
+        return {self.catalog.polls[poll].resource for poll in polls[graded.any(axis=0)].tolist()}
+
     def subset(self, rows: Ints | Bools) -> Self:
         """The same responses, with only these labels."""
         return replace(self, labels=self.labels.take(rows))

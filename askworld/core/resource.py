@@ -94,6 +94,12 @@ class Source(ABC):
     async def stop(self) -> None:  # noqa: B027
         """Release what `start` opened."""
 
+    def expect_graded_scores(self) -> None:  # noqa: B027
+        """Called after `start` if this resource has given scores other than 0 and 1, as its recording shows.
+
+        A source that can fall back on a bare yes or no should fail such polls from now on.
+        """
+
     def scoring_settings(self) -> object:
         """The JSON values that decide what a score means, such as a prompt. Only their hash is stored.
 

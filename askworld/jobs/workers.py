@@ -52,6 +52,7 @@ class Worker:
 
     def __init__(self) -> None:
         self._runners: dict[str, SourceRunner] = {}
+        self._graded: set[str] = set()
 
     async def start(self, name: str, packed: bytes) -> object:
         """Return the source's scoring settings, or why it cannot start."""
@@ -62,7 +63,11 @@ class Worker:
             return ConfigError(f"on a Ray worker: {describe(error).removeprefix(f'resource {name!r}: ')}")
         return self._runners[name].source.scoring_settings()
 
-    async def poll(self, name: str, request: Request) -> Outcome:
+    async def poll(self, name: str, request: Request, graded: bool) -> Outcome:
+        """`graded` comes with every poll, so that it cannot arrive late, or be lost in a restart."""
+        if graded and name not in self._graded:
+            self._runners[name].source.expect_graded_scores()
+            self._graded.add(name)
         return await self._runners[name].poll(request)
 
     async def catch_up(self) -> None:
@@ -83,10 +88,10 @@ class WorkerPool:
         self._busy = [0] * len(workers)
         self._down: dict[int, asyncio.Task[None]] = {}
 
-    async def poll(self, name: str, request: Request, *, track: bool) -> Outcome:
+    async def poll(self, name: str, request: Request, *, track: bool, graded: bool) -> Outcome:
         """With `track`, the request is in `queued` until its worker has begun it."""
         number = min(range(len(self.workers)), key=lambda number: (number in self._down, self._busy[number]))
-        call = self.workers[number].poll.remote(name, request)
+        call = self.workers[number].poll.remote(name, request, graded)
         if track:
             self.queued[id(request)] = begun = asyncio.create_task(self._catch_up(number))
             begun.add_done_callback(lambda _: self.queued.pop(id(request), None))
@@ -125,6 +130,7 @@ class RemoteSource(Source):
     def __init__(self, pool: WorkerPool, resource: Resource) -> None:
         self._pool, self._name, self._settings = pool, resource.name, None
         self._rate_limited = resource.rate_limit is not None
+        self._graded = False
 
     async def start(self, resource: Resource) -> None:
         packed = self._pool.packed[self._name]
@@ -135,7 +141,13 @@ class RemoteSource(Source):
         self._pool.names.append(self._name)
 
     async def poll(self, request: Request) -> Any:
-        return await self._pool.poll(self._name, request, track=self._rate_limited)
+        outcome = await self._pool.poll(self._name, request, track=self._rate_limited, graded=self._graded)
+        if not self._graded:  # what one worker has seen, the others must expect too
+            self._graded = any(isinstance(score, float) and score not in (0, 1) for score in outcome.scores.values())
+        return outcome
+
+    def expect_graded_scores(self) -> None:
+        self._graded = True
 
     def still_holds(self, request: Request) -> bool:
         return id(request) in self._pool.queued

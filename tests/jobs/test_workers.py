@@ -3,7 +3,7 @@ import os
 import signal
 from contextlib import suppress
 
-from askworld import PollError, Request, Resource
+from askworld import PollError, Request, Resource, Source
 from askworld.jobs.cluster import connected
 from askworld.jobs.workers import on_workers
 from askworld.plugins.function import as_resource
@@ -27,3 +27,21 @@ async def test_a_killed_worker_comes_back_with_its_sources(ray_address):
                     seen = await processes()
         assert spared in seen
         assert killed not in seen
+
+
+async def test_workers_are_told_to_expect_graded_scores(ray_address):
+    class Told(Source):
+        told = False
+
+        def expect_graded_scores(self):
+            self.told = True
+
+        async def poll(self, request):
+            return self.told
+
+    with connected(ray_address), on_workers([Resource("told", Told(), seconds=1, price=0)]) as (remote,):
+        await remote.source.start(remote)
+        assert (await remote.source.poll(Request("p", "a"))).scores == {"p": 0}
+        remote.source.expect_graded_scores()
+        outcomes = await asyncio.gather(*(remote.source.poll(Request("p", name)) for name in "abcd"))
+        assert [outcome.scores for outcome in outcomes] == [{"p": 1}] * 4

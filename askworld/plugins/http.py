@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import jmespath
 import msgspec
-from jmespath.exceptions import JMESPathError
-from jmespath.parser import ParsedResult
 
-from askworld.core.errors import ConfigError, PollError
+from askworld.core.errors import ConfigError
 from askworld.core.resource import Opinion, Request, Resource
+from askworld.plugins.remote.json_replies import ReplyForm
 from askworld.plugins.remote.secrets import mask_names
 from askworld.plugins.remote.templates import PLACEHOLDER, JsonTemplate, Template, check_placeholders, map_leaves
 from askworld.plugins.remote.urls import without_server
@@ -28,6 +26,9 @@ class Http(WebSource):
         method: By default POST if there is a body, else GET.
         values: The number for each text that may come as a score.
         no_opinion: The statuses and texts that mean no opinion.
+        miss_if: A JMESPath that is true of a reply which means no opinion.
+        error_if: A JMESPath that is true of a reply which is an error. It replaces the built-in signs of one.
+        optional_keys: The keys that the API leaves out when it has nothing to put there.
     """
 
     score: str | dict[str, str | dict[str, str]]
@@ -35,6 +36,9 @@ class Http(WebSource):
     method: Literal["GET", "POST", "PUT"] | None = None
     values: dict[str, float] = field(default_factory=dict)
     no_opinion: list[int | str] = field(default_factory=list)
+    miss_if: str | None = None
+    error_if: str | None = None
+    optional_keys: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,7 +56,7 @@ class Http(WebSource):
         tables = isinstance(self.score, dict) and any(isinstance(path, dict) for path in self.score.values())
         if tables and resource.scope == "predicate":
             raise ConfigError("key 'score': a table of signals for each predicate needs scope 'instance'")
-        self._paths = map_leaves(self.score, str, _compiled)
+        self._form = ReplyForm(self.score, self.miss_if, self.error_if, self.optional_keys)
         silent = {text: None for text in self.no_opinion if isinstance(text, str)}
         self._reader = ScoreReader({**self.values, **silent}, self._secrets, resource.scope)
         self._body = JsonTemplate(self.body, self._secrets.expand)
@@ -68,13 +72,16 @@ class Http(WebSource):
         reply = await self.call(request, self._method, body)
         if reply.status in self.no_opinion or reply.status == 204:
             return None
+        if reply.status == 404:
+            failure = reply.failure("if that means no opinion, set no_opinion = [404]")
+            failure.maybe_miss = True
+            raise failure
         if not reply.ok:
-            raise reply.failure("if that means no opinion, set no_opinion = [404]" if reply.status == 404 else "")
-        document = reply.json()
-        found = map_leaves(self._paths, ParsedResult, lambda path: _search(path, document))
-        return self._reader.document(found)
+            raise reply.failure()
+        return self._reader.document(self._form.found_in(reply, request.instance))
 
     def scoring_settings(self) -> Mapping[str, object]:
+        # The keys that describe misses and errors are left out, so that declaring them voids no model.
         return {
             "url": without_server(self.url),
             # A header without a placeholder holds credentials or contact details, which do not affect scores.
@@ -84,17 +91,3 @@ class Http(WebSource):
             "values": self.values,
             "no_opinion": sorted(map(str, self.no_opinion)),
         }
-
-
-def _compiled(path: str) -> ParsedResult:
-    try:
-        return jmespath.compile(path)
-    except JMESPathError:
-        raise ConfigError(f"key 'score': {path!r} is not a JMESPath expression") from None
-
-
-def _search(path: ParsedResult, document: object) -> object:
-    try:
-        return path.search(document)
-    except (JMESPathError, TypeError) as error:  # their messages quote the response
-        raise PollError(f"{path.expression!r} does not fit the response ({type(error).__name__})") from None

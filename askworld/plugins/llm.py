@@ -13,6 +13,8 @@ from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Opinion, Priced, Request, Resource
 from askworld.plugins.llm_scores import Completion, TokenUsage, score_of
 from askworld.plugins.remote import templates
+from askworld.plugins.remote.complaints import plain_words
+from askworld.plugins.remote.error_signs import error_signs
 from askworld.plugins.remote.templates import PerPredicate, PredicateTemplates, Template
 from askworld.plugins.remote.web import HttpResponse, WebSource
 
@@ -21,6 +23,8 @@ log = logging.getLogger("askworld")
 PATH = "/chat/completions"
 # Request fields that are dropped if the server refuses them, as some models do.
 OPTIONAL_FIELD = re.compile(r"\b(top_logprobs|logprobs|temperature|max_tokens)\b")
+FILTERED_PROMPT = re.compile(r"content (filter|policy|management)|moderation|flagged")
+NO_LOGPROBS = "the server has stopped giving log-probabilities, without which scores do not mean what they did"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -78,11 +82,14 @@ class LanguageModel(WebSource):
             self._optional["max_tokens"] = self.max_tokens
         if self.logprobs:
             self._optional |= {"logprobs": True, "top_logprobs": 5}  # the most that every provider allows
-        self._has_succeeded = False
+        self._has_succeeded = self._needs_logprobs = False
         self.add_header("Content-Type", "application/json")
         if self.api_key:
             self._secrets.add(self.api_key)
             self.add_header("Authorization", f"Bearer {self.api_key}")
+
+    def expect_graded_scores(self) -> None:
+        self._needs_logprobs = bool(self.options.get("logprobs", self.logprobs))
 
     async def poll(self, request: Request) -> Opinion | Priced:
         messages = [{"role": "system", "content": self._system.render(request)}] if self.system else []
@@ -92,12 +99,14 @@ class LanguageModel(WebSource):
         reply = await self.call(request, "POST", msgspec.json.encode(body))
         if not reply.ok:
             raise self._failure(reply, optional, messages)
-        try:
-            completion = msgspec.convert(reply.json(), Completion)
-        except msgspec.ValidationError as error:
-            raise PollError(f"the response is not a chat completion: {error}") from None
+        completion = _completion_in(reply)
         self._has_succeeded = True
-        return self._priced(score_of(completion.choices[0]), completion.usage or TokenUsage(), request)
+        score, has_logprobs = score_of(completion.choices[0])
+        if self._needs_logprobs and not has_logprobs:
+            raise PollError(NO_LOGPROBS)
+        if has_logprobs:
+            self.expect_graded_scores()
+        return self._priced(score, completion.usage or TokenUsage(), request)
 
     def scoring_settings(self) -> object:
         keys = "model", "prompt", "system", "max_tokens", "logprobs", "options"
@@ -108,7 +117,9 @@ class LanguageModel(WebSource):
             return score
         if not usage.prompt_tokens or usage.completion_tokens is None:
             return score
-        price = (usage.prompt_tokens * self.input_price + usage.completion_tokens * self.output_price) / 1e6
+        # Some providers count a model's thoughts only in the total.
+        output_tokens = max(usage.completion_tokens, (usage.total_tokens or 0) - usage.prompt_tokens)
+        price = (usage.prompt_tokens * self.input_price + output_tokens * self.output_price) / 1e6
         resource = self._resource
         if price > resource.cost_of(request.predicate).price and not self._warned_of_price:
             self._warned_of_price = True
@@ -122,12 +133,20 @@ class LanguageModel(WebSource):
             return PollError(f"HTTP {reply.status}: insufficient_quota")  # a 429 that waiting does not cure
         named = OPTIONAL_FIELD.search(str(error.get("param") or error.get("message")))
         refused = named[0] if named and named[0] in sent and named[0] not in self.options else None
-        # An error may only be quoting the prompt. So drop a field only before any success, and if the prompt lacks it.
-        if refused and reply.status in (400, 403, 422) and not self._has_succeeded and refused not in str(messages):
-            self._drop_field(refused)
-            return PollError(f"the server refuses {refused}, which is left out from now on", retry=True)
+        # An error may only be quoting the prompt. So blame a field only if the prompt lacks its name.
+        blamed = refused if refused and reply.status in (400, 403, 422) and refused not in str(messages) else None
+        if blamed and "logprobs" in blamed and self._needs_logprobs:
+            return PollError(f"HTTP {reply.status}: {NO_LOGPROBS}")
+        if blamed and not self._has_succeeded:
+            self._drop_field(blamed)
+            return PollError(f"the server refuses {blamed}, which is left out from now on", retry=True)
         # The message is left out, since it can hold part of the key.
-        return reply.failure(self._secrets.excerpt(code) if re.fullmatch("[a-z_]+", code) else "")
+        failure = self.endpoint_failure(reply, self._secrets.excerpt(code) if re.fullmatch("[a-z_]+", code) else "")
+        if reply.status in (400, 403) and FILTERED_PROMPT.search(plain_words(error)):
+            failure.refused_request = True
+        elif code in ("model_not_found", "model_decommissioned", "unsupported_parameter", "unsupported_value"):
+            failure.refused_request = False
+        return failure
 
     def _drop_field(self, refused: str) -> None:
         if refused not in self._optional:  # another poll got here first
@@ -137,6 +156,23 @@ class LanguageModel(WebSource):
         if refused == "max_tokens":
             self._optional["max_completion_tokens"] = self.max_tokens
         log.warning("resource %r: the server refuses %s, so requests do without it", self._resource.name, refused)
+
+
+def _completion_in(reply: HttpResponse) -> Completion:
+    """Gateways send a provider's error with status 200, at the top or in a choice."""
+    document = reply.json()
+    listed = document.get("choices") if isinstance(document, dict) else document
+    choices = [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+    if sign := next(error_signs(document, choices), None):
+        status, words = sign.status(), sign.words()
+        message = "the provider reports an error" + (f" with status {status}" if status else "")
+        if FILTERED_PROMPT.search(words):
+            raise PollError(f"{message}: a filter refused this prompt", refused_request=True)
+        raise reply.reported_failure(message, words, status)
+    try:
+        return msgspec.convert(document, Completion)
+    except msgspec.ValidationError as error:
+        raise PollError(f"the response is not a chat completion: {error}") from None
 
 
 def _error_in(reply: HttpResponse) -> Mapping[str, object]:

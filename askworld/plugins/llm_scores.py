@@ -3,17 +3,33 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 
 from askworld.core.errors import PollError
+from askworld.plugins.remote.complaints import CLEAR_OUTAGE, plain_words
 
 WORD_SCORES = {"yes": 1.0, "no": 0.0}
+THOUGHT = "(?:think|thinking|thought|reasoning)"
+THOUGHTS_BEGIN = re.compile(rf"\s*[<\[]{THOUGHT}[>\]]", re.IGNORECASE)
+THOUGHTS_END = re.compile(rf"[<\[]/{THOUGHT}[>\]]", re.IGNORECASE)
 # What may come before the answer: thoughts, markup, and a label.
-PREAMBLE = re.compile(r"(?:.*</think>)?[\W_]*(?:(?:the )?answer(?: is)?\b[\W_]*)?", re.IGNORECASE | re.DOTALL)
+PREAMBLE = re.compile(rf"(?:.*{THOUGHTS_END.pattern})?[\W_]*(?:(?:the )?answer(?: is)?\b[\W_]*)?", re.I | re.DOTALL)
 # "No doubt" and "no idea" are not a no, and "Yes or no" is neither.
 ANSWER = re.compile(r"(yes|no)(?![^\W_])(?!\s*(?:/|or\b|and\b))(?!(?<=no)(?:-\w| +(?!it\b|because\b)\w))", re.I)
+# These two match plain words, in which "can't" is "can t".
+UNSURE = re.compile(
+    r"\bnot (sure|certain|enough)|\b(don t|do not) (know|have)|^no (idea|one knows|clue)|^(maybe|perhaps|it depends)"
+    r"|\b(unsure|unknown|uncertain|unclear)\b|\b(cannot|can t|unable to) (determine|tell|say|verify|confirm|be sure)"
+)
+REFUSAL = re.compile(
+    r"^(i m |i am )?sorry|^i apologi[sz]e|^as an ai|\bi (cannot|can t|can not|won t|will not|refuse|must decline)"
+    r"|\bi (m|am) (unable|not able|not allowed)|(content|usage|safety) polic"
+)
+FILTERED = {"content_filter", "safety", "refusal", "prohibited_content", "blocklist", "recitation"}
+BROKEN_OFF = {"error", "abort", "insufficient_system_resource"}
+LEAST_MASS = 0.1  # of yes and no together, where the model said neither; below it their ratio is noise
 
 
 class TokenLogprob(msgspec.Struct):
@@ -26,8 +42,20 @@ class Logprobs(msgspec.Struct):
     content: list[TokenLogprob] | None = None
 
 
+class ContentPart(msgspec.Struct):
+    type: str = "text"
+    text: str = ""
+
+
 class ChatMessage(msgspec.Struct):
-    content: str | None = None
+    content: str | list[ContentPart] | None = None
+    refusal: str | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "".join(part.text for part in self.content if part.type == "text")
+        return self.content or ""
 
 
 class ChatChoice(msgspec.Struct):
@@ -39,6 +67,7 @@ class ChatChoice(msgspec.Struct):
 class TokenUsage(msgspec.Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
 
 
 class Completion(msgspec.Struct):
@@ -46,17 +75,46 @@ class Completion(msgspec.Struct):
     usage: TokenUsage | None = None
 
 
-def score_of(choice: ChatChoice) -> float | None:
-    """From the log-probabilities if there are any, else 1 or 0 from the text. None if it says neither yes nor no."""
-    text = choice.message.content or ""
-    thinking = "<think>" in text and "</think>" not in text
-    if choice.finish_reason == "length" and (thinking or _answer_start(text) == len(text)):
-        raise PollError("the model ran out of tokens before it answered; raise max_tokens")
-    token = _answer_token(choice.logprobs.content or [], text) if choice.logprobs else None
-    if token is not None and (probability := _probability(token)) is not None:
+class ModelScore(NamedTuple):
+    score: float | None
+    has_logprobs: bool  # whether the server sent any
+
+
+def score_of(choice: ChatChoice) -> ModelScore:
+    """From the log-probabilities if there are any, else 1 or 0 from the text. None if it says neither yes nor no.
+
+    Raises:
+        PollError: The model did not get to answer, or would not.
+    """
+    text, finish = choice.message.text, (choice.finish_reason or "").lower()
+    said = "" if THOUGHTS_BEGIN.match(text) and not THOUGHTS_END.search(text) else text[_answer_start(text) :]
+    if finish in BROKEN_OFF:
+        raise PollError("the provider broke off the answer", retry=True)
+    if finish in FILTERED or choice.message.refusal:
+        raise PollError("the model refused this prompt, or a filter did", refused_request=True)
+    tokens = (choice.logprobs.content if choice.logprobs else None) or []
+    token = _answer_token(tokens, text) if said else None
+    has_logprobs = any(item.logprob is not None for item in tokens)
+    if word := ANSWER.match(said):
+        probability = _probability(token, 0.0) if token else None
+        return ModelScore(WORD_SCORES[word[1].lower()] if probability is None else probability, has_logprobs)
+    return ModelScore(_score_without_answer(plain_words(said), token, finish), has_logprobs)
+
+
+def _score_without_answer(words: str, token: TokenLogprob | None, finish: str) -> float | None:
+    """The model's words, if it has any, begin with neither yes nor no."""
+    unsure = UNSURE.search(words)
+    if not unsure and REFUSAL.search(words):
+        raise PollError("the model refused this prompt", refused_request=True)
+    if unsure and words.startswith("no "):
+        return None
+    if token is not None and (probability := _probability(token, LEAST_MASS)) is not None:
         return probability
-    word = ANSWER.match(text, _answer_start(text))
-    return WORD_SCORES[word[1].lower()] if word else None
+    if finish == "length" and not unsure:
+        raise PollError("the model ran out of tokens before it answered; raise max_tokens", refused_request=True)
+    if not words or CLEAR_OUTAGE.search(words):
+        raise PollError("the reply holds no answer from the model", retry=True)
+    return None
 
 
 def _answer_start(text: str) -> int:
@@ -77,7 +135,7 @@ def _answer_token(tokens: Sequence[TokenLogprob], text: str) -> TokenLogprob | N
     return None
 
 
-def _probability(token: TokenLogprob) -> float | None:
+def _probability(token: TokenLogprob, least_mass: float) -> float | None:
     """P(yes) / (P(yes) + P(no)), over every spelling of each."""
     listed = [(item.token, item.logprob) for item in token.top_logprobs or ()]
     if all(text != token.token for text, _ in listed):
@@ -87,7 +145,7 @@ def _probability(token: TokenLogprob) -> float | None:
     for text, chance in chances:
         if (word := re.sub(r"^[\WĠ_]+|[\W_]+$", "", text).lower()) in mass:
             mass[word] += chance
-    if not any(mass.values()):
+    if sum(mass.values()) <= least_mass:
         return None
     # A word missing from the list gets min(half the lowest listed chance, 1 - the sum of the listed chances).
     unlisted = max(0.0, min(min(chance for _, chance in chances) / 2, 1 - sum(chance for _, chance in chances)))

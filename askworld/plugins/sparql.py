@@ -11,6 +11,7 @@ import msgspec
 from askworld.core.errors import PollError
 from askworld.core.resource import Opinion, Request, Resource
 from askworld.plugins.remote import templates
+from askworld.plugins.remote.error_signs import error_signs
 from askworld.plugins.remote.templates import PerPredicate, Placeholder, PredicateTemplates, Template
 from askworld.plugins.remote.values import ScoreReader
 from askworld.plugins.remote.web import WebSource
@@ -39,7 +40,7 @@ class ResultColumns(msgspec.Struct):
 
 
 class ResultRows(msgspec.Struct):
-    bindings: list[dict[str, RdfTerm]] = []
+    bindings: list[dict[str, RdfTerm]]
 
 
 class SparqlResults(msgspec.Struct):
@@ -78,9 +79,15 @@ class Sparql(WebSource):
         # Sent as `query` and not as `update`, it can only read.
         reply = await self.call(request, "POST", f"query={quote_plus(query)}".encode())
         if not reply.ok:
-            raise reply.failure("check the query's syntax and prefixes" if reply.status == 400 else "")
+            raise self.endpoint_failure(reply, "check the query's syntax and prefixes" if reply.status == 400 else "")
+        # Virtuoso sends what it has found when its time is up.
+        if reply.headers.get("X-SQL-State", "00000") != "00000":
+            raise PollError("the endpoint stopped the query early, so its results are partial", retry=True)
+        document = reply.json()
+        if sign := next(error_signs(document), None):
+            raise reply.reported_failure(f"the reply's {sign.key!r} tells of an error", sign.words(), sign.status())
         try:
-            found = msgspec.convert(reply.json(), SparqlResults)
+            found = msgspec.convert(document, SparqlResults)
         except msgspec.ValidationError:
             found = SparqlResults(None)
         if found.boolean is not None:

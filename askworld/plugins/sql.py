@@ -2,13 +2,15 @@
 
 import math
 import re
+import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import sqlalchemy
-from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, OperationalError, SQLAlchemyError
 
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Opinion, Request, Resource, Source
@@ -18,7 +20,7 @@ from askworld.plugins.remote.templates import PerPredicate, PredicateTemplates, 
 from askworld.plugins.remote.values import MAX_ROWS, ScoreReader
 from askworld.plugins.sql_engines import CONNECTIONS, open_engine
 
-QUOTED_OR_COMMENT = re.compile(r"""(?P<quoted>'[^']*'|"[^"]*")|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+QUOTED_OR_COMMENT = re.compile(r"""(?P<quoted>'[^']*'|(?:"[^"]*")+)|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 
 
 class Statement(NamedTuple):
@@ -66,11 +68,13 @@ class Sql(Source):
     async def start(self, resource: Resource) -> None:
         self._secrets = Secrets()
         self._reader = ScoreReader(self.values, self._secrets, resource.scope)
-        self._statements = PredicateTemplates("query", self.query, resource, _statement)
+        location = self._location()
+        parse = partial(_statement, sqlite=location.get_backend_name() == "sqlite")
+        self._statements = PredicateTemplates("query", self.query, resource, parse)
         for statement in self._statements.values():
             templates.check_placeholders(statement.parameters, resource, ":instance")
         await self.stop()
-        self._engine = open_engine(self._location(), self.timeout, resource.max_concurrency or CONNECTIONS)
+        self._engine = open_engine(location, self.timeout, resource.max_concurrency or CONNECTIONS)
         if self._engine.name == "sqlite":
             self._try_queries(self._engine)
 
@@ -114,23 +118,38 @@ class Sql(Source):
                     connection.execute(select.limit(0), dict.fromkeys(names))
         except SQLAlchemyError as error:
             engine.dispose()
-            raise ConfigError(f"key 'query': {self._failure(error)}") from None
+            hint = "; text goes in single quotes" if "no such column" in str(error) else ""
+            raise ConfigError(f"key 'query': {self._failure(error)}{hint}") from None
 
     def _failure(self, error: SQLAlchemyError) -> PollError:
         cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
         if cause == "interrupted" or "statement timeout" in cause:
             return PollError(f"no result in {self.timeout:g} s")
-        return PollError(self._secrets.excerpt(cause, 200), retry=isinstance(error, OperationalError))
+        refused = _is_about_a_value(error)
+        retry = isinstance(error, OperationalError) and not refused
+        return PollError(self._secrets.excerpt(cause, 200), retry=retry, refused_request=refused)
 
 
-def _statement(text: str) -> Statement:
+def _is_about_a_value(error: SQLAlchemyError) -> bool:
+    """Whether the database could not use a value, such as text cast to a number, or a search with bad syntax."""
+    cause = error.orig if isinstance(error, DBAPIError) else None
+    if getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR:
+        # The query itself compiled at start-up, so that leaves its values, or a schema that has changed since.
+        return not str(cause).startswith("no such")
+    return isinstance(error, DataError) or getattr(cause, "sqlstate", None) == "21000"  # too many rows in a subquery
+
+
+def _statement(text: str, *, sqlite: bool) -> Statement:
     """Wrap the query in a SELECT, which caps its rows on the server, and leaves no way to run anything else."""
 
     def plain(token: re.Match[str]) -> str:
         # Some drivers bind by quoting the value, and inside quotes that would turn it into SQL.
         if name := re.match(r"""['"]%?:([^\W\d]\w*)%?['"]$""", token[0]):
             raise ConfigError(f"key 'query': write :{name[1]} outside quotes, and join text to it with ||")
-        return re.sub(r"(?<!\\):", r"\\:", token[0]) if token["quoted"] else " "
+        quoted = token["quoted"]
+        if sqlite and token[0].startswith('"'):  # it reads a misspelt "column" as text, but never a `column`
+            quoted = "`{}`".format(quoted[1:-1].replace('""', '"').replace("`", "``"))
+        return re.sub(r"(?<!\\):", r"\\:", quoted) if quoted else " "
 
     bare = QUOTED_OR_COMMENT.sub(plain, text).strip().rstrip(";")
     if not re.match(r"(select|with|values|table)\b|\(", bare, re.IGNORECASE):

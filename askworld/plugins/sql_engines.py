@@ -12,6 +12,10 @@ from sqlalchemy import URL, Connection, Engine
 from askworld.core.errors import ConfigError
 
 CONNECTIONS = 8
+GUARDS_HOLD = (
+    "SELECT count(*) FROM pg_settings"
+    " WHERE name IN ('default_transaction_read_only', 'statement_timeout') AND source = 'client'"
+)
 
 
 def open_engine(url: URL, timeout: float, connections: int) -> Engine:
@@ -55,7 +59,18 @@ def _postgres(url: URL, timeout: float, pool: dict[str, Any]) -> Engine:
     if "+" not in url.drivername:
         url = url.set(drivername="postgresql+psycopg")
     # Set once for each connection, which leaves a poll one round trip instead of four.
-    ours = f"-c default_transaction_read_only=on -c statement_timeout={math.ceil(timeout * 1000)}"
+    milliseconds = math.ceil(timeout * 1000)
+    ours = f"-c default_transaction_read_only=on -c statement_timeout={milliseconds}"
     options = " ".join([*url.normalized_query.get("options", ()), ours])
     url = url.update_query_dict({"connect_timeout": str(math.ceil(timeout)), **url.query, "options": options})
-    return sqlalchemy.create_engine(url, isolation_level="AUTOCOMMIT", **pool)
+    engine = sqlalchemy.create_engine(url, isolation_level="AUTOCOMMIT", **pool)
+
+    @sqlalchemy.event.listens_for(engine, "engine_connect")
+    def guard(connection: Connection) -> None:
+        """A connection pooler may drop the options without a word. Then each query gets a transaction that has them."""
+        if "is_guarded" not in connection.info:
+            connection.info["is_guarded"] = connection.exec_driver_sql(GUARDS_HOLD).scalar() == 2
+        if not connection.info["is_guarded"]:
+            connection.exec_driver_sql(f"BEGIN READ ONLY; SET LOCAL statement_timeout = {milliseconds}")
+
+    return engine

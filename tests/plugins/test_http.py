@@ -49,7 +49,7 @@ async def test_a_path_leads_to_the_score(api, server, found, score):
     ],
 )
 async def test_signals_and_both_scopes(api, server, scope, score, opinion):
-    server.reply = {"n": 3, "all": {"city": 0.9, "river": 0.1}}
+    server.reply = {"n": 3, "missing": None, "all": {"city": 0.9, "river": 0.1}}
     assert await (await api(f'scope = "{scope}"', "/{instance}", score))() == opinion
 
 
@@ -154,11 +154,14 @@ async def test_a_malformed_path_is_refused(api):
         (500, None, True, None),
         (401, None, False, None),
         (404, None, False, None),
+        (202, "60", True, None),
     ],
 )
 async def test_statuses_say_whether_to_retry(api, server, status, after, retry, wait):
     headers = {"Retry-After": formatdate(time.time() + 1000, usegmt=True) if after == "date" else after}
-    server.reply = lambda _: web.Response(status=status, headers=headers if after else {}, text="x" * 500)
+    server.reply = lambda _: web.Response(
+        status=status, headers=headers if after else {}, text="x" * (500 if status > 300 else 5)
+    )
     with pytest.raises(PollError, match=f"HTTP {status}") as caught:
         await (await api("max_bytes = 100"))()
     assert (caught.value.retry, caught.value.retry_after) == (retry, wait)
@@ -269,6 +272,7 @@ def test_the_fingerprint_follows_only_what_scores_mean(tmp_path):
 
     unrelated = 'timeout = 1\nmax_bytes = 9\nheaders = {Authorization = "literal key"}'
     assert fingerprint() == fingerprint("https://u:p@b:8/v1/{instance}?k=${B}", more=unrelated)
+    assert fingerprint() == fingerprint(more='miss_if = "gone"\nerror_if = "bad"\noptional_keys = ["p"]')
     changes = ["values = {a = 1}", "no_opinion = [404]", "body = {at = 2020-01-01}", 'headers = {X = "{name}"}']
     others = [fingerprint("http://a/v2/{instance}?k=${A}"), fingerprint(score="q")]
     assert len({fingerprint(), *others, *(fingerprint(more=change) for change in changes)}) == 7

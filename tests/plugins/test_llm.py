@@ -102,7 +102,7 @@ async def test_the_tokens_of_hidden_thoughts_are_not_scored(llm, server):
     [
         (["Yes", "yes.", " **YES**", "Yes, it is", "Yes it is", "The answer is: yes", "<think>no</think>\nYes"], 1),
         (["No", "no.", "No, Paris is not", "No it is not", "Answer: No\nBecause", "No - a river"], 0),
-        (["Not sure", "No idea", "No-one knows", "Yes or no", "yes/no", "Yesterday", "I know", "", None], None),
+        (["Not sure", "No idea", "No-one knows", "Yes or no", "yes/no", "Yesterday", "I know", "I can't tell"], None),
     ],
 )
 async def test_without_them_it_comes_from_the_text(llm, server, texts, score):
@@ -119,13 +119,73 @@ async def test_without_them_it_comes_from_the_text(llm, server, texts, score):
         (completion(None, finish="length"), "raise max_tokens"),
         (completion("<think>Yes, but", finish="length"), "raise max_tokens"),
         ({"choices": []}, "not a chat completion"),
-        ({"error": {"message": "sk-1"}}, "not a chat completion"),
     ],
 )
 async def test_a_response_without_an_answer_fails(llm, server, reply, problem):
     server.reply = reply
     with pytest.raises(PollError, match=problem):
         await (await llm())()
+
+
+def altered(**fields):
+    return {"choices": [completion("No")["choices"][0] | fields]}
+
+
+@pytest.mark.parametrize(
+    ("reply", "retry", "refused"),
+    [
+        ({"error": {"message": "sk-1"}}, False, False),
+        ({"error": {"code": 429, "message": "sk-1"}}, True, False),
+        ({"error": {"code": 429, "type": "insufficient_quota"}}, False, False),
+        ({"error": {"code": 403, "message": "Your input was flagged"}}, False, True),
+        (completion("No") | {"error": {"code": 502}}, True, False),
+        (altered(error={"code": 502}), True, False),
+        (altered(finish_reason="error"), True, False),
+        (altered(finish_reason="content_filter"), False, True),
+        (altered(message={"content": None, "refusal": "Not that."}), False, True),
+        (completion(""), True, False),
+        (completion(None), True, False),
+        (completion("[THINK]Yes, but"), True, False),
+        (completion("Rate limit exceeded, try again later"), True, False),
+        (completion("I can't help with that.", {"I": 0.8, "No": 0.2}), False, True),
+        (completion("Okay, so I need to", finish="length"), False, True),
+        (lambda _: error(400, "Filtered", code="content_filter"), False, True),
+        (lambda _: error(400, "Too long", code="context_length_exceeded"), False, True),
+        (lambda _: error(400, "Your credit balance is too low"), False, False),
+        (lambda _: error(404, "No such model"), False, False),
+    ],
+)
+async def test_what_is_no_answer_says_whose_fault_it_is(llm, server, reply, retry, refused):
+    server.reply = reply
+    with pytest.raises(PollError) as caught:
+        await (await llm())()
+    assert (caught.value.retry, caught.value.refused_request) == (retry, refused)
+    assert "sk-1" not in str(caught.value)
+
+
+async def test_a_trace_of_no_among_other_words_is_no_score(llm, server):
+    server.reply = completion("Hmm", {"Hmm": 0.999, "No": 5e-5})
+    assert await (await llm())() is None
+
+
+async def test_content_may_come_in_parts(llm, server):
+    server.reply = completion([{"type": "thinking", "text": "No"}, {"type": "text", "text": "Yes"}])
+    assert await (await llm())() == 1
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+@pytest.mark.parametrize("later", [completion("Yes"), lambda _: error(400, "Unsupported", param="logprobs")])
+async def test_log_probabilities_must_not_stop_coming(llm, server, recorded, later):
+    poll, graded = await llm(), completion("Yes", {"Yes": 0.9, "No": 0.1})
+    server.reply = graded
+    poll.resource.source.expect_graded_scores() if recorded else await poll()
+    server.reply = later
+    with pytest.raises(PollError, match="stopped giving log-probabilities") as caught:
+        await poll()
+    assert not caught.value.refused_request
+    server.reply = graded
+    assert await poll() == pytest.approx(0.9)
+    assert server.seen[-1].json["logprobs"]
 
 
 @pytest.mark.parametrize(

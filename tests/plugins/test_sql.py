@@ -89,6 +89,7 @@ def sql(request, connect):
         ("SELECT 1 FROM facts WHERE name = :instance -- it's :unused", "", 1),
         ("SELECT count(*) > 1 FROM facts WHERE name LIKE :instance || '%' AND category <> 'a :b --'", "", 1),
         ("SELECT confidence FROM facts WHERE name = :instance ORDER BY id DESC LIMIT 1", "", 0.25),
+        ('SELECT "f"."id" AS "a ""b"":c" FROM "facts" f WHERE "name" = :instance AND id = 2', "", 2),
         ("SELECT state FROM facts WHERE id = :number", "values = {checked = 2}", 2),
         ("SELECT id, state FROM facts WHERE name = :instance AND id = 2", "", {"id": 2, "state": None}),
         (
@@ -146,6 +147,29 @@ async def test_nothing_is_ever_written(sql, query):
     assert await (await sql("SELECT count(*) FROM facts WHERE name = :instance"))() == 2
 
 
+@pytest.mark.parametrize(("where", "query"), [("in_sqlite", "json(:instance)"), ("in_postgres", ":instance::int")])
+def test_a_value_that_the_database_cannot_use_is_a_refused_request(request, tmp_path, where, query):
+    resource = declare(tmp_path, "sql", f'{request.getfixturevalue(where)}\nquery = "SELECT {query}"')
+    asyncio.run(resource.source.start(resource))
+    with pytest.raises(PollError) as caught:
+        resource.source.poll(Request("city", "Paris"))
+    assert (caught.value.refused_request, caught.value.retry) == (True, False)
+    assert resource.source.poll(Request("city", "7")) == 7
+    asyncio.run(resource.source.stop())
+
+
+async def test_postgres_stays_guarded_when_a_pooler_drops_the_options(connect, in_postgres, monkeypatch):
+    dial = psycopg.connect
+    monkeypatch.setattr(psycopg, "connect", lambda *given, options, **rest: dial(*given, **rest))
+    queries = {"write": "SELECT nextval(:instance)", "slow": f"{COUNTING} max(i) FROM n", "read": "SELECT :instance"}
+    settings = "".join(f'query.{name} = "{query}"\n' for name, query in queries.items())
+    poll = await connect("sql", f"{in_postgres}\ntimeout = 0.2\n{settings}")
+    for predicate, problem in [("write", "read-only"), ("slow", "no result in")] * 2:
+        with pytest.raises(PollError, match=problem):
+            await poll("counter", predicate)
+        assert [await poll("7", "read") for _ in range(8)] == [7] * 8
+
+
 async def test_postgres_casts_and_reconnects(connect, in_postgres, postgres):
     poll = await connect("sql", f'{in_postgres}\nquery = "SELECT :instance::int + 1"')
     assert await poll("41") == 42
@@ -183,6 +207,7 @@ async def test_a_sqlite_url_is_relative_to_the_config(connect, in_sqlite, tmp_pa
         ('url = "postgresql://u:x@hunter2@localhost/db"', "SELECT :instance", "as %40"),
         ('url = "nosuch://u:hunter2@localhost/db"', "SELECT :instance", "no database called 'nosuch'"),
         ('url = "mssql+pymssql://localhost/db"', "SELECT :instance", "driver 'pymssql' is not installed"),
+        (None, 'SELECT 1 FROM facts WHERE \\"nmae\\" = :instance', "no such column: nmae"),
         (None, "SELECT 1 FROM fatcs WHERE name = :instance", "no such table: fatcs"),
         (None, "SELECT 1 FROM facts WHERE name LIKE '%:instance%'", "outside quotes"),
         (None, "SELECT 1 FROM facts WHERE name = '{instance}'", "use :instance or a field"),

@@ -57,7 +57,7 @@ class ScoreReader:
         scores: dict[str, Score] = {}
         for count, row in enumerate(rows):
             if count == MAX_ROWS:
-                raise PollError(f"the query returned more than {MAX_ROWS:,} rows")
+                raise PollError(f"the query returned more than {MAX_ROWS:,} rows", refused_request=True)
             cells = dict(zip(columns, row, strict=True))
             about = cells.pop("predicate") if self._scope == "instance" else ""
             if about is None:
@@ -65,5 +65,6 @@ class ScoreReader:
             # A row with no score says that the fact is there.
             score = self.score(cells) if len(cells) > 1 else self.number(next(iter(cells.values()), 1.0))
             if scores.setdefault(str(about), score) != score:
-                raise PollError("the query returned rows that disagree; use an aggregate, or ORDER BY with LIMIT 1")
+                problem = "the query returned rows that disagree; use an aggregate, or ORDER BY with LIMIT 1"
+                raise PollError(problem, refused_request=True)
         return scores if self._scope == "instance" else scores.get("")

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import time
 import urllib.request
 from collections.abc import Mapping
@@ -17,10 +18,14 @@ from yarl import URL
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Request, Resource, Source
 from askworld.plugins.remote import pool
+from askworld.plugins.remote.complaints import ACCOUNT, may_pass, plain_words, tells_of_outage
 from askworld.plugins.remote.secrets import Secrets
 from askworld.plugins.remote.urls import header_template, url_template
 
 RETRY_STATUSES = {408, 425, 429, *range(500, 600)} - {501, 505}
+REFUSAL_STATUSES = {400, 404, 410, 413, 414, 422, 431, 451}  # about one request's content
+UNFINISHED = {202: "the answer is not ready", 206: "the answer is partial"}
+RETRY_DELAY = re.compile(rb'"retryDelay"\s*:\s*"([\d.]+)s"')  # Google's RetryInfo
 
 
 class HttpResponse(NamedTuple):
@@ -30,7 +35,7 @@ class HttpResponse(NamedTuple):
 
     @property
     def ok(self) -> bool:
-        return 200 <= self.status < 300
+        return 200 <= self.status < 300 and self.status not in UNFINISHED
 
     def json(self) -> Any:
         try:
@@ -42,11 +47,28 @@ class HttpResponse(NamedTuple):
         """The error for this status. It leaves out the body, in which servers echo keys."""
         if 300 <= self.status < 400:
             detail = "redirects are not followed, so give the final URL"
+        detail = UNFINISHED.get(self.status, detail)
         message = f"HTTP {self.status} {responses.get(self.status, '')}".strip() + (f": {detail}" if detail else "")
-        wait = _seconds_to_wait(self.headers.get("Retry-After", ""))
+        if self.status in UNFINISHED:  # a Retry-After here is about this one answer, and must hold up no other
+            return PollError(message, retry=True)
+        wait = self._asked_wait()
         if self.status in RETRY_STATUSES or (self.status == 403 and wait is not None):
             return PollError(message, retry=True, retry_after=wait)
-        return PollError(message)
+        # Some services answer a bad key or an empty account with a 400.
+        of_account = self.status == 400 and ACCOUNT.search(plain_words(self.body[:2000].decode(errors="replace")))
+        return PollError(message, refused_request=self.status in REFUSAL_STATUSES and not of_account)
+
+    def reported_failure(self, message: str, words: str, status: int | None = None) -> PollError:
+        """The error for a failure that came with status 200, from the service's own words and status for it."""
+        if may_pass(words) or (status in RETRY_STATUSES and not ACCOUNT.search(words)):
+            return PollError(message, retry=True, retry_after=self._asked_wait())
+        return PollError(message, refused_request=status in REFUSAL_STATUSES and not tells_of_outage(words))
+
+    def _asked_wait(self) -> float | None:
+        if (milliseconds := _seconds_to_wait(self.headers.get("Retry-After-Ms", ""))) is not None:
+            return milliseconds / 1000
+        in_body = RETRY_DELAY.search(self.body)
+        return _seconds_to_wait(self.headers.get("Retry-After", in_body[1].decode() if in_body else ""))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -118,6 +140,12 @@ class WebSource(Source):
         except aiohttp.ClientError as error:
             raise pool.connection_failure(error) from None
 
+    def endpoint_failure(self, reply: HttpResponse, detail: str = "") -> PollError:
+        """The error for a status, where the URL names a service and no instance. A 404 then fails every request."""
+        failure = reply.failure(detail)
+        failure.refused_request &= reply.status not in (404, 410) or bool(self._url.names)
+        return failure
+
     async def _read(self, response: aiohttp.ClientResponse) -> bytes:
         body = bytearray()
         while chunk := await response.content.readany():
@@ -126,7 +154,7 @@ class WebSource(Source):
                 response.close()
                 if response.status >= 300:
                     return b""  # the status and its Retry-After still count
-                raise PollError(f"the response is larger than max_bytes ({self.max_bytes:,})")
+                raise PollError(f"the response is larger than max_bytes ({self.max_bytes:,})", refused_request=True)
         return bytes(body)
 
 

@@ -1,0 +1,41 @@
+"""What a service's own words about a failure mean for the poll. They are never quoted, since servers echo keys."""
+
+import re
+
+PASSING = re.compile(
+    r"rate ?limit|quota|too many (requests|calls)|throttl|(query|request|usage|call) limit|limit (exceeded|reached)"
+    r"|exhausted|try again|retry|slow down|\bbusy|overload|time(d )?out|unavailable|maintenance|temporar"
+    r"|(internal|server|upstream|backend) error|\b(pending|queued|processing|in progress|loading)\b"
+)
+# Waiting a moment cures none of these, and no other request would fare better.
+ACCOUNT = re.compile(
+    r"\b(api|access|subscription) ?(key|token)|(invalid|expired|missing|bad) (key|token)|(key|token) (is )?(invalid"
+    r"|expired|revoked)|unauthori[sz]ed|unauthenticated|credentials|\bcredit(s| balance)|billing|subscription"
+    r"|insufficient (quota|funds|balance)|(daily|monthly) (\w+ )?(limit|quota)"
+)
+FAILURE = re.compile(r"error|\bfail|exception|denied|forbidden|exceeded|invalid request|bad request|\b(notok|nok|ko)\b")
+# For text that may well be about something else, as beside a score or from a model.
+CLEAR_OUTAGE = re.compile(
+    r"(quota|limit|credits) ((?!nearly|almost|will)\w+ ){0,2}(exceeded|reached|exhausted)|rate limited|try again"
+    r"|(exceeded|reached) (your|the|its) (\w+ ){0,2}(quota|limit)|too many requests|invalid (api )?key"
+    r"|(service|temporarily) unavailable|(internal|server) error"
+)
+NOT_FOUND = re.compile(
+    r"not ?(found|listed|known|exist)|\b(no|zero|0) (\w+ )?(result|match|record|data|hit|entr|item|row|content|such)"
+    r"|\bno .*\bfound|nothing|\b(miss|empty|unknown|unlisted|unmatched)\b"
+)
+
+
+def plain_words(value: object) -> str:
+    """The start of a text or a JSON value in small letters, with codes such as `OVER_QUERY_LIMIT` split into words."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(value)[:2000])
+    return " ".join(re.findall(r"[^\W_]+", text.lower()))
+
+
+def may_pass(words: str) -> bool:
+    return bool(PASSING.search(words)) and not ACCOUNT.search(words)
+
+
+def tells_of_outage(words: str) -> bool:
+    """Whether they are about the service or the account, and so not about one request."""
+    return bool(PASSING.search(words) or ACCOUNT.search(words))

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from itertools import cycle, islice
 from statistics import median
+from string import ascii_lowercase, ascii_uppercase, digits
 from typing import NamedTuple
 
 from askworld.core.answer import PollTrace
@@ -13,6 +14,7 @@ from askworld.core.resource import Request, Resource, Source
 from askworld.data.queries import QueryLike, as_query, each_item
 from askworld.data.tables import TableSource
 from askworld.plugins.function import as_resource
+from askworld.plugins.http import Http
 from askworld.report.wording import duration
 from askworld.runtime.client import ResourceClient, open_clients
 from askworld.runtime.outcome import describe
@@ -24,6 +26,8 @@ STALL_SECONDS = 0.02
 CANCEL_SECONDS = 0.25
 # A measured time may be twice the declared one, and this much more for the check's own overhead.
 SLACK_SECONDS = 0.02
+ALPHABETS = ascii_lowercase, ascii_uppercase, digits
+SCRAMBLE = str.maketrans("".join(ALPHABETS), "".join(signs[7:] + signs[:7] for signs in ALPHABETS))
 
 
 class SamplePoll(NamedTuple):
@@ -64,7 +68,9 @@ class ContractCheck:
 
     async def run(self, requests: Sequence[Request]) -> None:
         samples: list[SamplePoll] = []
-        for request in requests:
+        # Only a JSON API has a form of its own for a miss, which the queries may never show.
+        tries_a_miss = isinstance(self.watched.source, Http)
+        for request in requests[: MOST_POLLS - tries_a_miss]:
             samples.append(await self._sample(request))
             if not self._can_go_on(samples):
                 break
@@ -72,6 +78,8 @@ class ContractCheck:
         findings.append(_types(samples))
         if answered := [sample for sample in samples if sample.trace.status == "ok"]:
             findings += _seconds(answered, resource), _price(self.watched.prices, resource), _blocking(samples)
+            if tries_a_miss and self._can_go_on(samples) and all(sample.trace.scores for sample in answered):
+                findings.append(_misses(await self._sample(_made_up(answered[0].request))))
             if self._can_go_on(samples):
                 findings.append(await self._cancel(max(answered, key=lambda sample: sample.trace.seconds)))
             else:
@@ -120,11 +128,36 @@ def _requests(resource: Resource, queries: Iterable[QueryLike] | TableSource) ->
     return list(islice(cycle(requests), max(len(requests), LEAST_POLLS)))
 
 
+def _made_up(request: Request) -> Request:
+    """A request of the same form, about something that is unlikely to exist."""
+
+    def scrambled(text: str) -> str:
+        stem, dot, ending = text.rpartition(".")
+        return stem.translate(SCRAMBLE) + dot + ending if stem else text.translate(SCRAMBLE)
+
+    fields = {name: scrambled(text) for name, text in request.fields.items()}
+    return Request(request.predicate, scrambled(request.instance), fields)
+
+
+def _misses(sample: SamplePoll) -> Finding:
+    if sample.trace.status == "ok":
+        return Finding("misses", "ok", f"it answered about the made-up {_shown(sample.request)}")
+    return Finding("misses", "fail" if sample.trace.maybe_miss else "warn", f"the made-up {_problem(sample)}")
+
+
+def _problem(sample: SamplePoll) -> str:
+    request, trace, _ = sample
+    problem = trace.error if trace.status == "error" else f"no response in {duration(trace.seconds)}"
+    return f"{_shown(request)}: {problem}"
+
+
 def _types(samples: Sequence[SamplePoll]) -> Finding:
-    for request, trace, _ in samples:
-        if trace.status != "ok":
-            problem = trace.error if trace.status == "error" else f"no response in {duration(trace.seconds)}"
-            return Finding("types", "fail", f"{_shown(request)}: {problem}")
+    failed = [sample for sample in samples if sample.trace.status != "ok"]
+    for sample in failed:
+        if len(failed) == len(samples) or sample.trace.maybe_miss or not sample.trace.refused_request:
+            return Finding("types", "fail", _problem(sample))
+    if failed:
+        return Finding("types", "warn", f"it refused {len(failed)} of {len(samples)} requests: {_problem(failed[0])}")
     for request, trace, _ in samples:
         if trace.scores:
             score = trace.scores if request.predicate is None else trace.scores[request.predicate]

@@ -8,6 +8,7 @@ from pathlib import Path
 from askworld.certify.bound import what_labels_certify
 from askworld.core.errors import ConfigError, PollError, QueryError, listed, unknown
 from askworld.core.query import Budget, Precision, spending_cap
+from askworld.core.recording import Recording
 from askworld.core.resource import Resource
 from askworld.data.files import PathLike
 from askworld.data.labels import Label, read_labels
@@ -83,6 +84,7 @@ def record(
                 return RecordSummary(preview, preview.total.calls)
             folder.describe(wanted, terms, fields)
             spent_before = account.spent
+            _expect_graded_scores(folder.recording, clients.value)
             tallies = clients.wait(lambda: _poll(folder, plan, fields, limits, clients.value, account))
     summary = RecordSummary(preview, int(plan.due.sum()), round(account.spent - spent_before, 9), tallies)
     _report_failures(summary, usable=bool(summary.answered or plan.answered_before))
@@ -132,6 +134,12 @@ def _plan_notes(plan: RecordPlan, account: SpendAccount) -> list[str]:
     return notes
 
 
+def _expect_graded_scores(recording: Recording | None, clients: Mapping[str, ResourceClient]) -> None:
+    """Keep a source from adding a bare yes or no to the graded scores that it gave before."""
+    for name in recording.graded_resources() & clients.keys() if recording else ():
+        clients[name].runner.source.expect_graded_scores()
+
+
 async def _poll(
     folder: RecordingFolder,
     plan: RecordPlan,
@@ -156,6 +164,8 @@ def _report_failures(summary: RecordSummary, *, usable: bool) -> None:
             problem = f"resource {name!r} failed {tally.failures.total():,} polls ({cause})"
             if tally.given_up or not usable:
                 fatal.append(problem)
+            elif tally.refused == tally.failures.total():
+                log.warning("%s; it refused those requests, so they give no evidence", problem)
             else:
                 log.warning("%s; the next run tries them again", problem)
     if fatal:

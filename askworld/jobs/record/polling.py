@@ -4,6 +4,8 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, groupby, islice
+from operator import itemgetter
 
 from askworld.core.answer import PollTrace
 from askworld.core.query import NO_FIELDS
@@ -15,7 +17,10 @@ from askworld.progress import progress
 from askworld.runtime.account import SpendAccount
 from askworld.runtime.client import ResourceClient
 
-FAILURES_TO_GIVE_UP = 50  # in a row, of polls that were never tried before
+# When a resource is given up. Only polls that were never tried before count.
+FAILURES_TO_GIVE_UP = 50  # in a row, not counting refused requests
+FIRST_FAILURES, FIRST_REFUSALS = 10, 20  # before any answer
+UNDECLARED_MISSES, UNDECLARED_SHARE = 10, 0.1  # both must be reached
 
 
 @dataclass
@@ -26,10 +31,9 @@ class PollCounts:
     opinions: int = 0  # the answers that held a score
     failures: Counter[str] = field(default_factory=Counter)  # by cause
     failed_in_a_row: int = 0
-
-    @property
-    def given_up(self) -> bool:
-        return self.failed_in_a_row >= FAILURES_TO_GIVE_UP
+    refused: int = 0  # requests, for their own content
+    maybe_misses: int = 0  # failures on replies that may be the resource's misses
+    given_up: bool = False
 
     def add(self, trace: PollTrace, *, failed_before: bool) -> None:
         if trace.status == "ok":
@@ -38,7 +42,18 @@ class PollCounts:
             self.failed_in_a_row = 0
         else:
             self.failures[trace.error or trace.status] += 1
-            self.failed_in_a_row += not failed_before
+            if not failed_before:
+                self.refused += trace.refused_request
+                self.failed_in_a_row += not trace.refused_request
+                self.maybe_misses += trace.maybe_miss and not trace.refused_request
+        self.given_up = self._is_hopeless()
+
+    def _is_hopeless(self) -> bool:
+        if not self.answered:
+            return self.failed_in_a_row >= FIRST_FAILURES or self.refused >= FIRST_REFUSALS
+        # Going on would pay for every miss, and record only the hits.
+        loses_misses = self.maybe_misses >= max(UNDECLARED_MISSES, UNDECLARED_SHARE * self.answered)
+        return loses_misses or self.failed_in_a_row >= FAILURES_TO_GIVE_UP
 
 
 @dataclass
@@ -82,11 +97,12 @@ class PlanRunner:
             nonlocal flying
             if (trace := await self._poll(client, row, column)) is not None:
                 tally.add(trace, failed_before=bool(self.plan.failed_before[row, column]))
-                limit.observe(trace.seconds, at_launch)
+                if tally.answered or trace.status != "error":  # few calls are risked until one has worked
+                    limit.observe(trace.seconds, at_launch)
             flying -= 1
             landed.set()
 
-        for row, column in cells:
+        for row, column in _varied_first(cells):
             while flying >= limit.calls:
                 landed.clear()
                 await landed.wait()
@@ -103,3 +119,11 @@ class PlanRunner:
             self.plan.due[row, column] = False
             self._bar.update()
         return trace
+
+
+def _varied_first(cells: Iterator[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """The same cells, led by some that differ in instance and predicate, so that one bad one condemns no resource."""
+    rows = (list(row) for _, row in groupby(cells, itemgetter(0)))
+    first = list(islice(rows, FIRST_REFUSALS))
+    leading = [row.pop(number % len(row)) for number, row in enumerate(first)]
+    return chain(leading, *first, chain.from_iterable(rows))

@@ -14,9 +14,10 @@ from askworld.core.arrays import State
 from askworld.core.errors import DataError
 from askworld.jobs.summary import Summary
 from askworld.runtime.account import open_account
+from askworld.runtime.ledger_files import RUNNING_SUFFIX
 
 FORMAT_VERSION = 2
-FILES = ("journal", "journal-wal", "ledger")
+FILES = ("journal", "journal-wal", "ledger", f"ledger{RUNNING_SUFFIX}")
 WAY_OUT = "choose another output, or replace this one with --overwrite"
 
 

@@ -1,15 +1,17 @@
 """The spend account: the one place where money is counted."""
 
+import logging
 import math
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from askworld.core.episode import ROUNDING
-from askworld.core.errors import DataError
-from askworld.data.files import PathLike, check_writable
+from askworld.data.files import PathLike
+from askworld.runtime.ledger_files import LedgerFiles
 
-LEDGER_TABLE = "askworld_ledger_v1"
+TRIES = 3  # two accounts that reach for the last of a cap together may both step back
+
+log = logging.getLogger("askworld")
 
 
 class SpendAccount:
@@ -21,6 +23,7 @@ class SpendAccount:
     def __init__(self, cap: float = math.inf) -> None:
         self.cap = cap
         self.spent = 0.0  # with the ceilings of calls that have not settled
+        self.fault: str | None = None  # why money could not be written down, if that has ever happened
 
     @property
     def left(self) -> float:
@@ -48,21 +51,33 @@ class SpendAccount:
 
 
 class Ledger(SpendAccount):
-    """An account in a small SQLite file. It outlives a killed process, and processes on one machine can share it."""
+    """An account on disk. It outlives a killed process, and processes on one machine can share it."""
 
-    def __init__(self, cap: float, database: sqlite3.Connection) -> None:
+    def __init__(self, cap: float, files: LedgerFiles) -> None:
         super().__init__(cap)
-        self._database = database
-        self._add(0.0, math.inf)
+        self._files, self._own, self.spent = files, 0.0, files.total()
 
     def _add(self, amount: float, most: float) -> bool:
-        change = f"UPDATE {LEDGER_TABLE} SET spent = spent + :amount WHERE spent + :amount <= :most RETURNING spent"
         try:
-            rows = self._database.execute(change, {"amount": amount, "most": most}).fetchall()
-            self.spent = float((rows or self._database.execute(f"SELECT spent FROM {LEDGER_TABLE}").fetchall())[0][0])
-        except sqlite3.Error:
+            return any(self._claim(amount, most) for _ in range(TRIES))
+        except OSError as error:
+            fault = f"cannot write the ledger {self._files.path}: {error.strerror or error}"
+            if fault != self.fault:
+                log.warning("%s", fault)
+            self.fault = fault
             return False  # money that cannot be written down is not spent
-        return bool(rows)
+
+    def _claim(self, amount: float, most: float) -> bool:
+        """Write first and then look. Of two accounts that do so at once, at least one sees the other's claim."""
+        self.spent = self._files.total()
+        if self.spent + amount > most:
+            return False
+        self._files.write(self._own + amount)
+        if (total := self._files.total()) > most:
+            self._files.write(self._own)
+            return False
+        self._own, self.spent = self._own + amount, total
+        return True
 
 
 @contextmanager
@@ -71,22 +86,5 @@ def open_account(cap: float = math.inf, ledger: PathLike | None = None) -> Itera
     if ledger is None:
         yield SpendAccount(cap)
     else:
-        with closing(_connect(ledger)) as database:
-            yield Ledger(cap, database)
-
-
-def _connect(path: PathLike) -> sqlite3.Connection:
-    check_writable(path)
-    try:
-        database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        if {name for (name,) in database.execute("SELECT name FROM sqlite_master")} - {LEDGER_TABLE}:
-            database.close()
-            raise DataError(f"{path} is not a ledger of this version of AskWorld")
-        # A charge changes one value in place, so a kill cannot tear it, and no call waits for the disk.
-        database.executescript(
-            "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY;"
-            f"CREATE TABLE IF NOT EXISTS {LEDGER_TABLE} AS SELECT 0.0 AS spent"
-        )
-    except sqlite3.Error as error:
-        raise DataError(f"cannot use {path} as a ledger: {error}") from None
-    return database
+        with closing(LedgerFiles(ledger)) as files:
+            yield Ledger(cap, files)

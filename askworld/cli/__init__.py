@@ -1,6 +1,7 @@
 """The `askworld` command. Subcommands import what they need when they run, which keeps `--help` and `ask` quick."""
 
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -36,7 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Bad input gets one line on standard error and a non-zero exit."""
     logging.basicConfig(format="%(message)s")
     try:
-        return int(askworld.main(arguments, prog_name="askworld", standalone_mode=False) or 0)
+        status = int(askworld.main(arguments, prog_name="askworld", standalone_mode=False) or 0)
+        print(end="", flush=True)  # so that a full disk shows here, and not while Python exits
+        return status
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
@@ -44,8 +47,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(error.format_message(), error.exit_code)
     except click.Abort:
         return _fail("stopped", 130)
-    except (AskWorldError, OSError) as error:
+    except AskWorldError as error:
         return _fail(str(error), 1)
+    except OSError as error:
+        _drop_unwritable_output()
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error), 1)
+    except MemoryError:
+        pass  # the message needs the memory that leaving this block frees
+    return _fail("out of memory: the input is too large for this machine", 1)
+
+
+def _drop_unwritable_output() -> None:
+    try:
+        print(end="", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _fail(message: str, status: int) -> int:

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.catalog import Catalog, Feature
+from askworld.core.copies import CopyFinder
 from askworld.core.costs import LATENCY_LEVELS, Costs
 from askworld.core.episode import draws
 from askworld.core.errors import DataError, QueryError, listed
+from askworld.core.query import NO_FIELDS
 from askworld.core.resource import Terms
-from askworld.core.status import NOT_MADE, OK, TIMEOUT
+from askworld.core.status import ERROR, NOT_MADE, OK, TIMEOUT
 
 
 class Labels(NamedTuple):
@@ -44,6 +46,8 @@ class Recording:
     latency: Floats  # [polls, LATENCY_LEVELS], measured outside the test split
     fields: Mapping[str, Mapping[str, str]]  # by instance
     polls_listed: bool  # False when there was no polls table, so that every poll counts as made
+    drawn: frozenset[tuple[str, str]] = frozenset()  # the instance and predicate of each negative that was drawn
+    whole: "Recording | None" = None  # the recording that this is a subset of
 
     def __len__(self) -> int:
         return len(self.labels.truth)
@@ -56,6 +60,22 @@ class Recording:
     def label_draws(self) -> Floats:
         """`Episode.draw` of each labelled query."""
         return self.draws(self.labels.instance, self.labels.predicate)
+
+    @cached_property
+    def entities(self) -> Ints:
+        """[instances]: a number that copies of one entity share, whatever their ids."""
+        if self.whole is not None:
+            return self.whole.entities
+        poll = self.catalog.feature_poll
+        resource = np.unique([each.resource for each in self.catalog.polls], return_inverse=True)[1]
+        failed = ((self.outcome == ERROR) | (self.outcome == TIMEOUT)).any(axis=0)
+        fields = [self.fields.get(name, NO_FIELDS) for name in self.instances] if self.fields else []
+        return CopyFinder(self.scores, resource[poll], ~failed[poll], fields, *self.labels[:3]).entities()
+
+    @property
+    def label_entities(self) -> Ints:
+        """[labels]: the entity that each is about."""
+        return self.entities[self.labels.instance]
 
     @cached_property
     def _instance_numbers(self) -> dict[str, int]:
@@ -84,27 +104,49 @@ class Recording:
 
     def subset(self, rows: Ints | Bools) -> Self:
         """The same responses, with only these labels."""
-        return replace(self, labels=self.labels.take(rows))
+        return replace(self, labels=self.labels.take(rows), whole=self if self.whole is None else self.whole)
+
+    def withheld(self) -> Bools:
+        """[labels]: those about an entity that has a test row."""
+        return np.isin(self.label_entities, self.label_entities[self.labels.test])
 
     def training(self) -> Self:
-        """The labels that may be learned from: those of instances with no test row."""
-        return self.subset(~np.isin(self.labels.instance, self.labels.instance[self.labels.test]))
+        """The labels that may be learned from: those of instances with no test row, and no copy that has one."""
+        return self.subset(~self.withheld())
 
     def testing(self) -> Self:
         """The labels with split=test."""
         return self.subset(self.labels.test)
 
     def folds(self, count: int, seed: int) -> Ints:
-        """A fold for each label. An instance stays in one fold, and the folds get like shares of each class."""
-        instances, first, member = np.unique(self.labels.instance, return_index=True, return_inverse=True)
-        if len(instances) < count:
-            raise DataError(f"training needs labels on at least {count} instances, and there are {len(instances)}")
-        kind = np.full(len(instances), -1)
+        """A fold for each label. An entity stays in one fold, and the folds get like shares of each class."""
+        entities, first, member = np.unique(self.label_entities, return_index=True, return_inverse=True)
+        if len(entities) < count:
+            copies = " (copies count once)" if len(entities) < len(np.unique(self.labels.instance)) else ""
+            raise DataError(
+                f"training needs labels on at least {count} instances, and there are {len(entities)}{copies}"
+            )
+        kind = np.full(len(entities), -1)
         np.maximum.at(kind, member[self.labels.truth], self.labels.predicate[self.labels.truth])
-        order = np.lexsort((np.random.default_rng(seed).random(len(instances)), self.labels.predicate[first], kind))
-        fold = np.empty(len(instances), dtype=np.intp)
-        fold[order] = np.arange(len(instances)) % count
+        order = np.lexsort((np.random.default_rng(seed).random(len(entities)), self.labels.predicate[first], kind))
+        fold = np.empty(len(entities), dtype=np.intp)
+        fold[order] = np.arange(len(entities)) % count
         return fold[member]
+
+    def drawn_note(self) -> str | None:
+        """What figures on these labels mean, if some of the negatives were drawn."""
+        if not self.drawn:
+            return None
+        false = self.labels.take(~self.labels.truth)
+        pairs = zip(false.instance.tolist(), false.predicate.tolist(), strict=True)
+        drawn = sum((self.instances[row], self.catalog.predicates[about]) in self.drawn for row, about in pairs)
+        if not drawn:
+            return None
+        return (
+            f"{drawn:,} of the {len(false.truth):,} negatives were drawn, not observed. Probabilities, precision and F1"
+            " describe telling true labels from drawn ones. They hold for your queries only if the false ones are no"
+            " harder than that, so label some real ones to be sure."
+        )
 
     def aligned(self, catalog: Catalog) -> Self:
         """This recording in a model's numbering. Labels of predicates that the model does not know are dropped."""

@@ -48,7 +48,7 @@ class Fields(dict[str, str]):
         raise KeyError(name)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and column_key(name) in map(column_key, self)
+        return super().__contains__(name) or (isinstance(name, str) and column_key(name) in map(column_key, self))
 
     def get(self, name: str, default: Any = None, /) -> Any:
         return self[name] if name in self else default  # noqa: SIM401

@@ -27,17 +27,29 @@ def check_writable(path: PathLike, *inputs: object) -> None:
 
 
 @contextmanager
+def naming(path: PathLike, scratch: Path | None = None) -> Iterator[None]:
+    """Put `path` in a system error that names no file, as that of a full disk does, or only the `scratch` file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path with the same suffixes, which takes the place of `path` if the block succeeds."""
     check_writable(path)
     target = Path(path).resolve()
     scratch = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, scratch)  # a private file stays private
-        scratch.replace(target)
+        with naming(path, scratch):
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, scratch)  # a private file stays private
+            scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)

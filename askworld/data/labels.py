@@ -7,6 +7,7 @@ from typing import NamedTuple
 from askworld.data.cells import appearance
 from askworld.data.tables import Table, TableSource
 
+LABEL_COLUMNS = ("label", "split")  # no resource may see these
 TEST_SPLITS = {"test", "testing"}
 TRAIN_SPLITS = {"", "train", "training", "dev", "val", "valid", "validation"}
 
@@ -24,7 +25,7 @@ def read_labels(source: TableSource) -> list[Label]:
     table = Table(source, ("instance", "predicate", "label"), ("split",))
     labels: dict[tuple[str, str], tuple[Label, int]] = {}
     spellings: dict[str, str] = {}
-    for block in table.blocks():
+    for block in table.kept_blocks():
         predicates = block.names("predicate", required=True)
         for name in dict.fromkeys(predicates):
             if (usual := spellings.setdefault(predicate_key(name), name)) != name:

@@ -7,7 +7,8 @@ from typing import Any
 
 from askworld.core.errors import QueryError
 from askworld.core.query import NO_FIELDS, Query
-from askworld.data.cells import Fields
+from askworld.data.cells import Fields, column_key
+from askworld.data.labels import LABEL_COLUMNS
 from askworld.data.tables import Table, TableSource
 
 FieldValues = Mapping[str, str | float | None]
@@ -28,7 +29,8 @@ def checked_query(predicate: object, instance: object, fields: object = None) ->
         return Query(predicate, instance)
     if not isinstance(fields, Mapping):
         raise QueryError(f"fields must be a dict of names to text, not a {type(fields).__name__}")
-    return Query(predicate, instance, Fields({str(name): _text(name, value) for name, value in fields.items()}))
+    shown = {str(name): _text(name, value) for name, value in fields.items() if not _is_label(str(name))}
+    return Query(predicate, instance, Fields(shown))
 
 
 def as_query(item: object) -> Query:
@@ -56,12 +58,16 @@ def each_item(queries: Iterable[QueryLike] | TableSource) -> Iterator[QueryLike]
     """The items of an iterable, or the rows of a table."""
     if isinstance(queries, str | os.PathLike) or hasattr(queries, "columns"):
         # A labels file works as it is, but no resource may see its labels.
-        table = Table(queries, ["instance", "predicate"], ["label", "split"])  # type: ignore[arg-type]
+        table = Table(queries, ["instance", "predicate"], LABEL_COLUMNS)  # type: ignore[arg-type]
         for block in table.blocks(256):
             instances, fields = block.text("instance", required=True), block.fields(table.extras)
             yield from zip(block.names("predicate", required=True), instances, fields, strict=True)
     else:
         yield from queries
+
+
+def _is_label(name: str) -> bool:
+    return column_key(name.removeprefix("\ufeff")) in LABEL_COLUMNS  # csv.DictReader leaves the byte-order mark on
 
 
 def _text(name: object, value: object) -> str:

@@ -13,13 +13,13 @@ from askworld.core.resource import Cost, Terms
 from askworld.core.status import NOT_MADE, STATUS_NAMES
 from askworld.data.cells import FLAGS
 from askworld.data.files import PathLike
+from askworld.data.recording_reader import DRAWN_HEADER, RecordingReader
 from askworld.data.recording_reader import POLLS_HEADER as POLLS_HEADER
-from askworld.data.recording_reader import RecordingReader
 from askworld.data.recording_reader import check_size as check_size
 from askworld.data.recording_reader import read_fields as read_fields
 from askworld.data.tables import Table, TableSource, write_table
 
-TABLES = ("labels", "resources", "responses", "polls", "instances")
+TABLES = ("labels", "resources", "responses", "polls", "instances", "drawn")
 
 LABELS_HEADER = ("instance", "predicate", "label", "split")
 RESOURCES_HEADER = ("resource", "scope", "seconds", "price", "predicate", "cross_predicate", "fingerprint")
@@ -112,6 +112,15 @@ def write_recording(recording: Recording, folder: PathLike) -> None:
     if folder.is_dir() and find_tables(folder):
         raise DataError(f"{folder} already holds a recording")
     folder.mkdir(parents=True, exist_ok=True)
+    try:
+        _write_tables(recording, folder)
+    except BaseException:
+        for path in find_tables(folder).values():  # a part would pass for a whole, and stand in the way of a retry
+            path.unlink()
+        raise
+
+
+def _write_tables(recording: Recording, folder: Path) -> None:
     catalog, names = recording.catalog, recording.instances
     labels = (
         (names[instance], catalog.predicates[predicate], int(truth), "test" if test else "train")
@@ -126,10 +135,12 @@ def write_recording(recording: Recording, folder: PathLike) -> None:
         (names[row], *catalog.polls[poll], STATUS_NAMES[recording.outcome[row, poll]], recording.seconds[row, poll])
         for row, poll in np.argwhere(recording.outcome != NOT_MADE)
     )
-    write_table(folder / "labels.csv", LABELS_HEADER, labels)
     write_table(folder / "resources.csv", RESOURCES_HEADER, resource_rows(recording.resources))
     write_table(folder / "responses.csv", RESPONSES_HEADER, responses)
     write_table(folder / "polls.csv", POLLS_HEADER, polls)
     if columns := list(dict.fromkeys(name for fields in recording.fields.values() for name in fields)):
         rows = ((name, *(fields.get(key, "") for key in columns)) for name, fields in recording.fields.items())
         write_table(folder / "instances.csv", ("instance", *columns), rows)
+    if recording.drawn:
+        write_table(folder / "drawn.csv", DRAWN_HEADER, sorted(recording.drawn))
+    write_table(folder / "labels.csv", LABELS_HEADER, labels)  # last, since without it the folder is no recording

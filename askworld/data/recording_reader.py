@@ -16,7 +16,7 @@ from askworld.core.recording import Labels, Recording, measured_latency
 from askworld.core.resource import Terms
 from askworld.core.status import NOT_MADE, OK, STATUS_NAMES
 from askworld.data.cells import RowBlock, appearance
-from askworld.data.labels import Label, predicate_key, read_labels, two_spellings
+from askworld.data.labels import LABEL_COLUMNS, Label, predicate_key, read_labels, two_spellings
 from askworld.data.tables import Table, TableSource
 
 FALSE, UNLABELLED, IRRELEVANT = range(3)  # what the labels say of an instance and a predicate
@@ -24,6 +24,7 @@ MIN_ROWS_TO_JUDGE = 20  # with no polls table, a few missing responses may only 
 MAX_POLLS = 10_000
 MAX_CELLS = 200_000_000  # instances × polls, and instances × features
 POLLS_HEADER = ("instance", "resource", "predicate", "status", "seconds")
+DRAWN_HEADER = ("instance", "predicate")
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -57,6 +58,7 @@ class RecordingReader:
         blocks = Table(tables["polls"], POLLS_HEADER).blocks() if self.has_polls else iter(())
         self.polls = [self._poll_entries(block) for block in blocks]
         self.fields = read_fields(self.labels, tables.get("instances"))
+        self.drawn = frozenset(read_drawn(self.labels, tables.get("drawn")))
         _numbered(self.fields, self.instances)
 
     def recording(self) -> Recording:
@@ -91,7 +93,17 @@ class RecordingReader:
         latency = measured_latency(outside_test, seconds, declared)
         names = list(self.instances)
         return Recording(
-            catalog, self.resources, names, labels, outcome, seconds, scores, latency, self.fields, self.has_polls
+            catalog,
+            self.resources,
+            names,
+            labels,
+            outcome,
+            seconds,
+            scores,
+            latency,
+            self.fields,
+            self.has_polls,
+            self.drawn,
         )
 
     def _catalog(self) -> Catalog:
@@ -212,11 +224,20 @@ def check_size(instances: int, polls: int, features: int) -> None:
         )
 
 
+def read_drawn(labels: list[Label], drawn: TableSource | None) -> set[tuple[str, str]]:
+    """The instance and predicate of each negative that was drawn."""
+    if drawn is None:
+        return set()
+    blocks = Table(drawn, DRAWN_HEADER).kept_blocks()
+    listed = {pair for block in blocks for pair in zip(block.text("instance"), block.names("predicate"), strict=True)}
+    return {label[:2] for label in labels if not label.truth} & listed
+
+
 def read_fields(labels: list[Label], instances: TableSource | None) -> dict[str, Mapping[str, str]]:
     """Each instance's fields: its row of the instances table, or else the labels' other columns."""
     fields = {label.instance: label.fields for label in labels if label.fields}
     if instances is not None:
-        table = Table(instances, ("instance",))
-        for block in table.blocks():
+        table = Table(instances, ("instance",), LABEL_COLUMNS)
+        for block in table.kept_blocks():
             fields.update(zip(block.text("instance", required=True), block.fields(table.extras), strict=True))
     return fields

@@ -9,7 +9,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import IO, Any, Literal, Protocol
@@ -21,6 +21,9 @@ from askworld.data.files import PathLike, replacing
 BLOCK_ROWS = 512  # small blocks stay in the processor's cache, and read a quarter faster
 MAX_TITLE_LINES = 30
 MAX_LINE_CHARS = 4 << 20
+MAX_COLUMNS = 1_000
+SHEET_COLUMNS = 16_384  # a spreadsheet may pad its rows with blank cells this far
+MAX_KEPT_CELLS = 50_000_000  # of a table whose text is all held in memory
 DELIMITERS = ",;\t|"
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
@@ -56,6 +59,10 @@ class Table:
             self._check_header(header, required)
         else:
             raise DataError(f"a table is a path or a DataFrame, not a {type(source).__name__}")
+        if (width := len(header)) > MAX_COLUMNS and (
+            any(map(str.strip, header[MAX_COLUMNS:])) or width > SHEET_COLUMNS
+        ):
+            raise DataError(f"{self.name} has {width:,} columns; the limit is {MAX_COLUMNS:,}")
         known = {*required, *optional}
         self._names = [column_key(name) if column_key(name) in known else name.strip() for name in header]
         self.columns = [name for name in self._names if name]
@@ -74,6 +81,22 @@ class Table:
                 raise block.error(*next(iter(block.faults.items())))
             if len(block):
                 yield block
+
+    def kept_blocks(self) -> Iterator[RowBlock]:
+        """`blocks`, for a caller that keeps every row. A table too large for that is refused before any is kept."""
+        rows, most = 0, MAX_KEPT_CELLS // len(self.columns)
+        if isinstance(self._source, str | os.PathLike):
+            with _reading(Path(self._source)) as lines, suppress(csv.Error):  # `blocks` reports that with its line
+                filled = filter(None, self._reader(islice(lines, self._header_line, None), strict=False))
+                rows = sum(1 for _ in islice(filled, most + 1))
+        else:
+            rows = len(self._source[self._source.columns[0]])
+        if rows > most:
+            raise DataError(
+                f"{self.name} has over {most:,} rows of {len(self.columns):,} columns;"
+                f" the limit is {MAX_KEPT_CELLS:,} cells"
+            )
+        return self.blocks()
 
     def _find_header(self, path: Path, required: Sequence[str]) -> list[str]:
         with _reading(path) as stream:

@@ -11,10 +11,10 @@ from askworld.core.answer import Answer
 from askworld.core.errors import DataError, QueryError
 from askworld.core.query import Query
 from askworld.data.cells import Fields, RowBlock
+from askworld.data.labels import LABEL_COLUMNS
 from askworld.data.tables import Table, TableSource
 
 QUERY_COLUMNS = ("instance", "predicate")
-LABEL_COLUMNS = ("label", "split")  # these pass through to the output, but no resource may see them
 FAULTS_LOGGED = 10
 
 log = logging.getLogger("askworld")

@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Generic, Self, TypeVar
 
 from askworld.core.errors import QueryError
+from askworld.runtime.forks import HomeProcess
 
 Value = TypeVar("Value")
 Result = TypeVar("Result")
@@ -18,6 +19,7 @@ class BackgroundLoop(Generic[Value]):
     """Keeps an async context manager entered until `close`. It works inside a running loop, as a notebook has."""
 
     def __init__(self, opening: AbstractAsyncContextManager[Value]) -> None:
+        self.home = HomeProcess()  # a forked child has no copy of the thread
         self._closing = asyncio.Event()
         self._closed: Future[None] = Future()
         opened: Future[Value] = Future()
@@ -34,6 +36,7 @@ class BackgroundLoop(Generic[Value]):
         self.close()
 
     def submit(self, work: Work[Result]) -> Future[Result]:
+        self.home.check()
         if self._closing.is_set():
             raise QueryError("the world has been closed")
         return asyncio.run_coroutine_threadsafe(work(), self.loop)
@@ -47,6 +50,8 @@ class BackgroundLoop(Generic[Value]):
             running.cancel()
 
     def close(self) -> None:
+        if not self.home.is_current:
+            return
         if not self._closed.done():
             self.loop.call_soon_threadsafe(self._closing.set)
         self._closed.result()

@@ -18,6 +18,7 @@ from askworld.core.resource import Cost, Request, Resource
 from askworld.runtime.account import SpendAccount
 from askworld.runtime.breaker import Breaker
 from askworld.runtime.clock import running_clock
+from askworld.runtime.forks import closed_by_parent
 from askworld.runtime.limiter import Limiter, RateLimit, Send
 from askworld.runtime.outcome import Outcome
 from askworld.runtime.pending_poll import PendingPoll, PollOwner
@@ -230,6 +231,7 @@ async def open_clients(
     account = account or SpendAccount()
     clients = {resource.name: ResourceClient(resource, account, share) for resource in resources}
     async with AsyncExitStack() as started:
+        started.enter_context(closed_by_parent(started))
         for client in clients.values():
             await started.enter_async_context(client.runner)
             started.callback(client.limiter.close)

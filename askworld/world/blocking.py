@@ -76,8 +76,10 @@ class BlockingWorld:
                         return running.result()
                     ahead -= 1
                     yield answer
+                    self._background.home.check()
         finally:
-            running.cancel()
+            if self._background.home.is_current:
+                running.cancel()
 
     def close(self) -> None:
         """Stop the resources. Queries that are still running raise `QueryError`."""

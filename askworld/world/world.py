@@ -11,6 +11,7 @@ from askworld.core.query import Budget, BudgetOptions, Query
 from askworld.data.queries import FieldValues, Queries, checked_query, each_query
 from askworld.model import Model
 from askworld.runtime.engine import Engine
+from askworld.runtime.forks import HomeProcess
 from askworld.runtime.stream import stream
 from askworld.world.steering import Steering
 
@@ -22,6 +23,7 @@ class World:
 
     def __init__(self, model: Model, engine: Engine, steering: Steering) -> None:
         self.model, self.engine, self.steering = model, engine, steering
+        self._home = HomeProcess()
 
     @property
     def spent(self) -> float:
@@ -52,6 +54,7 @@ class World:
         Raises:
             QueryError: The query or its budget makes no sense, or the world is closed.
         """
+        self._home.check()
         began, checked = self.engine.now(), Budget.of(**budget)
         limits = self.steering.limits(checked)
         result = await self.engine.start(checked_query(predicate, instance, fields), limits, began)
@@ -73,6 +76,7 @@ class World:
         Raises:
             QueryError: As for `ask`, after the answers to the queries before the bad one.
         """
+        self._home.check()
         checked = Budget.of(**budget)
         if not (isinstance(at_once, int) and at_once >= 1):
             raise QueryError(f"at_once must be a whole number of at least 1, not {at_once!r}")
@@ -80,6 +84,7 @@ class World:
         async with aclosing(results):
             async for result, limits in results:
                 yield self.steering.conclude([result], checked, limits)[0]
+                self._home.check()
 
     async def run(
         self, queries: Sequence[Query], limits: Limits, on_result: Callable[[int, QueryResult], None] | None = None

@@ -80,7 +80,8 @@ class HeldOutEpisodes:
         levels = _levels(free, parts[0].recording.costs, parts[0].policy.has_exchange_rate)
         points = {f"{axis} {step}": _limits(axis, at) for axis in levels for step, at in enumerate(levels[axis])}
         paths = {point: _joined(run(points[point])) for point in progress(points, "calibrating", unit="budget")}
-        instance, predicate, truth, _ = map(np.concatenate, zip(*(data.labels for _, data in parts), strict=True))
+        _, predicate, truth, _ = map(np.concatenate, zip(*(data.labels for _, data in parts), strict=True))
+        instance = np.concatenate([data.label_entities for _, data in parts])
         return cls(
             truth, predicate.astype(np.int32), instance.astype(np.int32), levels, paths | {"free": _joined(free)}
         )

@@ -52,7 +52,7 @@ class NetworkTrainer:
 
     def __init__(self, data: TrainingSet) -> None:
         self._data = data
-        scarcity = max(1.0, AMPLE_INSTANCES / len(np.unique(data.recording.labels.instance))) ** 0.5
+        scarcity = max(1.0, AMPLE_INSTANCES / len(np.unique(data.recording.label_entities))) ** 0.5
         held_out = np.tile([*range(data.folds), NO_FOLD], len(PENALTIES))  # the fold that each network never sees
         penalties = scarcity * np.repeat(PENALTIES, data.folds + 1)
         rng, count, predicates = data.rng, len(held_out), len(data.prior)

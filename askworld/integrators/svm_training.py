@@ -65,7 +65,7 @@ def fit_svm(recording: Recording, seed: int, usable: Bools | None = None) -> Svm
     labels = recording.labels
     heard = recording.answered() if usable is None else recording.answered() & usable
     design = _DesignMatrix.of(recording, heard)
-    fold = recording.folds(min(FOLDS, len(np.unique(labels.instance))), seed)
+    fold = recording.folds(min(FOLDS, len(np.unique(recording.label_entities))), seed)
     whole = design.fit(np.ones(len(fold), dtype=bool))
     parts = [design.fit(fold != number) for number in range(fold.max() + 1)]
 

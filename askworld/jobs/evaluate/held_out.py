@@ -21,12 +21,14 @@ def hold_out(recording: Recording, models: Mapping[str, Model], notes: list[str]
     """A recording with a test split, and models that never saw it. One that did is trained again without it."""
     if not recording.labels.test.any():
         test = recording.folds(FOLDS, seed=0) == 0
-        recording = replace(recording, labels=recording.labels._replace(test=test))
+        recording = replace(recording.subset(np.arange(len(recording))), labels=recording.labels._replace(test=test))
         notes.append("No label has split=test, so a fifth of the instances was held out for this evaluation.")
+    if note := recording.drawn_note():
+        notes.append(note)
     unbiased = {}
     for name, model in models.items():
         recording.aligned(model.catalog)  # refuses a model of other resources before any training
-        if not model.learned_from(recording.testing()):
+        if not model.learned_from(recording.subset(recording.withheld())):
             unbiased[name] = model
             continue
         log.warning(
@@ -56,6 +58,6 @@ def scored_labels(recording: Recording, models: Mapping[str, Model], notes: list
 
 
 def sample(recording: Recording, labels: int) -> Recording:
-    """A random sample of whole instances, with at most about that many labels."""
+    """A random sample of whole entities, with at most about that many labels."""
     chance = np.random.default_rng(0).random(len(recording.instances))
-    return recording.subset(chance[recording.labels.instance] * len(recording) < labels)
+    return recording.subset(chance[recording.label_entities] * len(recording) < labels)

@@ -1,4 +1,4 @@
-"""Scores with bootstrap intervals. Instances are resampled whole, since the queries about one fare alike."""
+"""Scores with bootstrap intervals. Entities are resampled whole, since the queries about one fare alike."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ class BootstrapScorer:
     def __init__(self, recording: Recording) -> None:
         labels = recording.labels
         predicates, self._predicate = np.unique(labels.predicate, return_inverse=True)
-        instances, self._instance = np.unique(labels.instance, return_inverse=True)
+        instances, self._instance = np.unique(recording.label_entities, return_inverse=True)
         self.predicates = [recording.catalog.predicates[number] for number in predicates]
         self.instances, self.truth = len(instances), labels.truth
         draws = np.random.default_rng(0).integers(self.instances, size=(RESAMPLES, self.instances), dtype=np.int32)
@@ -83,7 +83,7 @@ def reliability(truth: Bools, probability: Floats) -> list[ReliabilityBin]:
 def _scores(totals: Floats, f1s: Floats, seconds: Floats) -> Scores:
     queries, true, yes, right_yes, no, right_no, spent, waited = totals
     precision, recall, precision_no = (
-        _ratio(part, whole) if whole[0] else None
+        _share(part, whole) if whole[0] else None
         for part, whole in ((right_yes, yes), (right_yes, true), (right_no, no))
     )
     coverage, spend, mean_seconds = (_ratio(part, queries) for part in (yes + no, spent, waited))
@@ -93,6 +93,14 @@ def _scores(totals: Floats, f1s: Floats, seconds: Floats) -> Scores:
 
 def _ratio(part: Floats, whole: Floats) -> BootstrapEstimate:
     return _estimate(part[whole > 0] / whole[whole > 0])
+
+
+def _share(part: Floats, whole: Floats) -> BootstrapEstimate:
+    """Where all or none are right, so is every resample. The exact binomial interval then shows the doubt."""
+    if 0 < part[0] < whole[0]:
+        return _ratio(part, whole)
+    doubt = float(1 - 0.025 ** (1 / whole[0]))
+    return BootstrapEstimate(1.0, 1 - doubt, 1.0) if part[0] else BootstrapEstimate(0.0, 0.0, doubt)
 
 
 def _estimate(samples: Floats) -> BootstrapEstimate:

@@ -9,7 +9,7 @@ from askworld.jobs.evaluate.runs import Run
 from askworld.jobs.evaluate.scoring import BootstrapScorer, precision_recall, reliability
 from tests.worlds import noisy_world
 
-WORLD = noisy_world(10)
+WORLD = noisy_world(400)
 
 
 def scores(instance, predicate, truth, verdicts):
@@ -44,3 +44,8 @@ def test_curves_keep_equal_probabilities_together():
         (0.65, 0.5, 2),
         (1, 1, 1),
     ]
+
+
+def test_ten_right_out_of_ten_still_leave_doubt():
+    precision = scores(range(10), [0] * 10, [1] * 10, "y" * 10)[0].precision
+    assert (precision.value, round(precision.low, 2)) == (1, 0.69)

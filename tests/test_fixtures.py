@@ -22,6 +22,12 @@ def test_the_recording_opens_whole():
     assert sorted(set(recording.outcome.ravel().tolist())) == [0, 1, 2, 3]
 
 
+def test_a_recording_of_version_2_knows_its_drawn_negatives():
+    recording = askworld.read_recording(V1.with_name("v2") / "recording")
+    assert recording.drawn == {("Lima/Norway", "capital_of"), ("Oslo/Peru", "capital_of")}
+    assert recording.fields["Oslo/Peru"] == {"subject": "Oslo", "object": "Peru"}
+
+
 @pytest.mark.parametrize("agent", ANSWERS)
 def test_each_agents_model_answers_as_it_did(agent):
     for run in ANSWERS[agent]:

@@ -58,7 +58,7 @@ def init(folder: Path) -> None:
 @click.argument("labels", type=PATH)
 @click.option("-o", "--output", type=PATH, default="recording", show_default=True, help="The folder to make or grow.")
 @config_option
-@click.option("--draw-negatives", is_flag=True, help="Balance each predicate with instances of the others.")
+@click.option("--draw-negatives", is_flag=True, help="Balance each predicate with no made from the yes.")
 @total_spend_option
 @precision_option
 @click.option("--concurrency", default=16, show_default=True, metavar="N", help="Most calls in flight to a resource.")

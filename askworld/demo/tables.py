@@ -9,7 +9,7 @@ from askworld.data.labels import Label
 from askworld.data.recording_files import LABELS_HEADER
 from askworld.data.tables import write_table
 from askworld.demo import lists
-from askworld.jobs.record.labels import drawn_negatives
+from askworld.jobs.record.negatives import drawn_negatives
 from askworld.plugins.facts.table import normalised
 
 LABELS_PER_CATEGORY = 60
@@ -49,7 +49,9 @@ def _labels(truth: dict[str, list[str]]) -> list[Label]:
         for predicate, names in truth.items()
         for name in names[: min(LABELS_PER_CATEGORY, len(names) // 2)]
     ]
-    return positives + [label for label in drawn_negatives(positives) if label.instance not in truth[label.predicate]]
+    return positives + [
+        label for label in drawn_negatives(positives, {}) if label.instance not in truth[label.predicate]
+    ]
 
 
 def _unlabelled(truth: dict[str, list[str]], labels: list[Label]) -> lists.TableRows:

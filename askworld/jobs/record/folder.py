@@ -22,7 +22,7 @@ from askworld.core.recording import Recording
 from askworld.core.resource import Terms
 from askworld.core.status import NOT_MADE, OK
 from askworld.data.cells import RowBlock
-from askworld.data.files import replacing
+from askworld.data.files import naming, replacing
 from askworld.data.labels import Label, read_labels
 from askworld.data.recording_files import (
     LABELS_HEADER,
@@ -34,8 +34,9 @@ from askworld.data.recording_files import (
     read_resources,
     resource_rows,
 )
-from askworld.data.recording_reader import read_fields
+from askworld.data.recording_reader import DRAWN_HEADER, read_drawn, read_fields
 from askworld.data.tables import Table, open_text, write_rows, write_table
+from askworld.runtime.ledger_files import RUNNING_SUFFIX
 
 LOCK = ".lock"
 LEDGER = ".spent"
@@ -69,6 +70,7 @@ class RecordingFolder:
             self._repair()
         self._tables = find_tables(path)
         self.labels = read_labels(self._tables["labels"]) if "labels" in self._tables else []
+        self.drawn = read_drawn(self.labels, self._tables.get("drawn"))
         self.resources = read_resources(self._tables["resources"]) if "resources" in self._tables else {}
         listing = "polls" if "polls" in self._tables else "responses"
         started = listing in self._tables and next(self._table(listing).blocks(), None) is not None
@@ -94,7 +96,11 @@ class RecordingFolder:
         return set(compress(self.recording.instances, (self.recording.outcome == OK).any(axis=1)))
 
     def describe(
-        self, labels: list[Label], resources: Mapping[str, Terms], fields: Mapping[str, Mapping[str, str]]
+        self,
+        labels: list[Label],
+        drawn: set[tuple[str, str]],
+        resources: Mapping[str, Terms],
+        fields: Mapping[str, Mapping[str, str]],
     ) -> None:
         """Write what the recording is about."""
         if "polls" not in self._tables:
@@ -108,6 +114,8 @@ class RecordingFolder:
         if columns := list(next(iter(fields.values()), ())):
             rows = ((name, *(own[column] for column in columns)) for name, own in fields.items())
             write_table(self._file("instances"), ("instance", *columns), rows)
+        if drawn or self.drawn:
+            write_table(self._file("drawn"), DRAWN_HEADER, sorted(drawn))
         notes = list(self.labels[0].fields) if self.labels else []
         labelled = (
             (instance, predicate, int(truth), "test" if test else "train", *(own.get(note, "") for note in notes))
@@ -122,7 +130,8 @@ class RecordingFolder:
             # Rewritten before the mark is set, so that the mark never stands beside a typed last line.
             self._rewrite(name, is_due if name == "responses" else lambda *_: False)
         (self.path / UNFINISHED).touch()
-        with open_text(self._unzipped("responses"), "a") as responses, open_text(self._unzipped("polls"), "a") as polls:
+        paths = self._unzipped("responses"), self._unzipped("polls")
+        with naming(self.path), open_text(paths[0], "a") as responses, open_text(paths[1], "a") as polls:
             yield PollLog(responses, polls)
             os.fsync(responses.fileno())
             os.fsync(polls.fileno())
@@ -193,7 +202,7 @@ def locked(path: Path) -> Iterator[RecordingFolder]:
         with lock:
             yield RecordingFolder(path)
     finally:
-        if is_new and {entry.name for entry in path.iterdir()} <= {LOCK, LEDGER}:
+        if is_new and {entry.name for entry in path.iterdir()} <= {LOCK, LEDGER, LEDGER + RUNNING_SUFFIX}:
             shutil.rmtree(path)
 
 

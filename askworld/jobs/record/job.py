@@ -6,15 +6,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from askworld.certify.bound import what_labels_certify
-from askworld.core.errors import ConfigError, PollError, QueryError, listed, unknown
+from askworld.core.errors import ConfigError, DataError, PollError, QueryError, listed, unknown
 from askworld.core.query import Budget, Precision, spending_cap
 from askworld.core.recording import Recording
 from askworld.core.resource import Resource
+from askworld.data.cells import Fields
 from askworld.data.files import PathLike
 from askworld.data.labels import Label, read_labels
 from askworld.data.tables import Table, TableSource
 from askworld.jobs.record.folder import RecordingFolder, locked
-from askworld.jobs.record.labels import drawn_negatives, fields_of, merged, training_counts
+from askworld.jobs.record.labels import fields_of, merged, training_counts
+from askworld.jobs.record.negatives import drawn_negatives, triples_of, without_known_facts
 from askworld.jobs.record.plan import RecordPlan, updated_terms
 from askworld.jobs.record.polling import PlanRunner, PollCounts
 from askworld.jobs.record.preview import Preview, RecordSummary, amount, estimates
@@ -50,7 +52,8 @@ def record(
         output: The recording's folder, to make or grow.
         config: The file that declares the resources; by default askworld.toml.
         resources: The resources themselves, in place of a config.
-        draw_negatives: Give each predicate as many no as yes.
+        draw_negatives: Give each predicate as many no as yes: a relation by swapping objects, and any other from
+            the instances of the other predicates.
         total_spend: A hard cap on all runs on this recording together.
         precision: Say in the preview whether there are enough labels to certify this.
         concurrency: The most calls in flight to one resource.
@@ -71,21 +74,25 @@ def record(
     with locked(Path(output)) as folder:
         notes = _discard(folder, discard, sources)
         wanted = _all_labels(folder, given, "split" in Table(labels, ("label",), ("split",)).columns, notes)
-        if draw_negatives and (drawn := drawn_negatives(wanted)):
-            wanted += drawn
-            notes.append(f"{len(drawn):,} negatives are drawn from other predicates; a few may in truth be positive.")
-        notes.append(what_labels_certify(*training_counts(wanted), limits.precision))
         fields = fields_of(given, folder.fields(), folder.polled())
+        drawn = folder.drawn - {label[:2] for label in given}
+        wanted = without_known_facts(wanted, drawn, fields)
+        if draw_negatives:
+            drawn |= _add_negatives(wanted, fields, notes)
+        counts = training_counts(wanted, is_relation=bool(triples_of(wanted[:1], fields)))
+        notes.append(what_labels_certify(*counts, limits.precision))
         plan = RecordPlan(wanted, sources, folder.recording)
         with open_account(cap, folder.ledger) as account, BackgroundLoop(open_clients(sources, account)) as clients:
             terms = updated_terms(folder.resources, sources, folder.recording, same_scores)
             preview = Preview(estimates(plan, concurrency), [*_plan_notes(plan, account), *notes])
             if not confirm(preview):
                 return RecordSummary(preview, preview.total.calls)
-            folder.describe(wanted, terms, fields)
+            folder.describe(wanted, drawn, terms, fields)
             spent_before = account.spent
             _expect_graded_scores(folder.recording, clients.value)
             tallies = clients.wait(lambda: _poll(folder, plan, fields, limits, clients.value, account))
+    if account.fault:
+        raise DataError(f"{account.fault}; fix that and record again, which pays only for what is missing")
     summary = RecordSummary(preview, int(plan.due.sum()), round(account.spent - spent_before, 9), tallies)
     _report_failures(summary, usable=bool(summary.answered or plan.answered_before))
     return summary
@@ -119,6 +126,14 @@ def _all_labels(folder: RecordingFolder, given: list[Label], splits_given: bool,
     if corrected := sum(old != new for old, new in zip(folder.labels, labels, strict=False)):
         notes.append(f"{corrected:,} of the recording's labels change to what the new table says.")
     return labels
+
+
+def _add_negatives(labels: list[Label], fields: dict[str, Fields], notes: list[str]) -> set[tuple[str, str]]:
+    if drawn := drawn_negatives(labels, fields):
+        labels += (label._replace(fields=Fields()) for label in drawn)
+        fields |= {label.instance: Fields(label.fields) for label in drawn if label.fields}
+        notes.append(f"{len(drawn):,} negatives are drawn from the true labels; a few may in truth be positive.")
+    return {label[:2] for label in drawn}
 
 
 def _plan_notes(plan: RecordPlan, account: SpendAccount) -> list[str]:

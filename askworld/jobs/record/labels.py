@@ -1,7 +1,5 @@
-"""The labels that a recording is to hold: its own, the new ones, and negatives drawn from other predicates."""
+"""The labels that a recording is to hold: its own and the new ones, with their fields."""
 
-import random
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from askworld.core.errors import DataError
@@ -24,35 +22,15 @@ def merged(recorded: Iterable[Label], given: Iterable[Label], *, splits_given: b
     return list(labels.values())
 
 
-def drawn_negatives(labels: list[Label]) -> list[Label]:
-    """Instances of other predicates, enough to give each predicate as many no as yes in each split.
-
-    The draw is seeded, and takes nothing more from labels that it has already balanced.
-    """
-    known = {(label.instance, label.predicate) for label in labels}
-    tested = {label.instance for label in labels if label.test}
-    positives = sorted({label.instance for label in labels if label.truth})
-    pools = {test: [name for name in positives if (name in tested) == test] for test in (False, True)}
-    lacking: Counter[tuple[str, bool]] = Counter()
-    for label in labels:
-        lacking[label.predicate, label.instance in tested] += 1 if label.truth else -1
-    drawn: list[Label] = []
-    for (predicate, test), count in sorted((+lacking).items()):
-        free = [name for name in pools[test] if (name, predicate) not in known]
-        chosen = random.Random(predicate).sample(free, min(count, len(free)))
-        drawn += (Label(name, predicate, False, test, NO_FIELDS) for name in chosen)
-    return drawn
-
-
-def training_counts(labels: list[Label]) -> tuple[int, int]:
+def training_counts(labels: list[Label], *, is_relation: bool) -> tuple[int, int]:
     """How many yes and no there are to train on. Labels of one class are refused."""
     tested = {label.instance for label in labels if label.test}
     truths = [label.truth for label in labels if label.instance not in tested]
     try:
         check_both_classes(sum(truths), len(truths))
     except DataError as error:
-        could_draw = any(truths) and len({label.predicate for label in labels}) > 1
-        hint = " (--draw-negatives takes them from the other predicates)" if could_draw else ""
+        could_draw = any(truths) and (is_relation or len({label.predicate for label in labels}) > 1)
+        hint = " (--draw-negatives makes no from the yes)" if could_draw else ""
         raise DataError(f"{error}{hint}") from None
     return sum(truths), len(truths) - sum(truths)
 

@@ -1,16 +1,26 @@
 """Recording in, model out."""
 
+import logging
 from typing import Any
+
+import numpy as np
 
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.agent import Agent, HeldOut, Trained
-from askworld.core.errors import QueryError
+from askworld.core.checked_policy import CheckedPolicy
+from askworld.core.episode import Limits
+from askworld.core.errors import DataError, QueryError
 from askworld.core.recording import Recording, training_labels
+from askworld.core.replay import replay
 from askworld.data.recording_files import RecordingSource, read_recording
 from askworld.model import LABELS_SAMPLED, Model, label_hashes
 from askworld.registry import registry
 
 DEFAULT_AGENT = "voi"
+FEW_ANSWERED = 0.5  # of the labels that a resource can be asked about
+LABELS_REHEARSED = 256
+
+log = logging.getLogger("askworld")
 
 
 def train(recording: RecordingSource, agent: str | Agent = DEFAULT_AGENT, seed: int = 0) -> Model:
@@ -22,13 +32,17 @@ def train(recording: RecordingSource, agent: str | Agent = DEFAULT_AGENT, seed: 
         seed: The same seed gives the same model.
 
     Raises:
-        DataError: The recording cannot be read, or has too few labels of a class.
+        DataError: The recording cannot be read, has too few labels of a class, or has no response.
+        ModelError: The agent's beliefs are not probabilities.
         PluginError: There is no such agent.
     """
     if not 0 <= seed < 2**32:
         raise QueryError(f"seed must be from 0 to {2**32 - 1}, not {seed}")
     learner = registry().agents[agent]() if isinstance(agent, str) else agent
     data = training_labels(read_recording(recording))
+    _check_responses(data)
+    if note := data.drawn_note():
+        log.warning("%s", note)
     return assemble(learner.name, data, learner.train(data, seed))
 
 
@@ -50,5 +64,28 @@ def from_sb3(agent: Any, env: Any = None) -> Model:
 
 def assemble(agent: str, recording: Recording, trained: Trained) -> Model:
     """Replay a trained policy on its held-out labels, and wrap it as a model."""
-    held_out, sample = HeldOutEpisodes.measure(trained.held_out), label_hashes(recording)[:LABELS_SAMPLED]
+    some_labels = recording.subset(np.arange(0, len(recording), 1 + len(recording) // LABELS_REHEARSED))
+    replay(CheckedPolicy(trained.policy, agent), some_labels, Limits())
+    checked = [HeldOut(CheckedPolicy(policy, agent), unseen) for policy, unseen in trained.held_out]
+    held_out, sample = HeldOutEpisodes.measure(checked), label_hashes(recording)[:LABELS_SAMPLED]
     return Model(agent, recording.catalog, recording.latency, trained.policy, held_out, sample)
+
+
+def _check_responses(recording: Recording) -> None:
+    """Refuse labels that no resource said anything about, and name each resource that answered few of them."""
+    answered, labels = recording.answered(), recording.labels
+    if not answered.any():
+        raise DataError("the recording has no response about any training label; fix the resources and record again")
+    if np.asarray(np.isnan(recording.scores).all(axis=1))[labels.instance].all():
+        raise DataError("no response about a training label holds an opinion; check the resources' settings")
+    per_predicate = np.bincount(labels.predicate, minlength=len(recording.catalog.predicates))
+    for name in recording.resources:
+        polls = recording.catalog.polls_of.get(name, np.zeros(0, dtype=np.intp))
+        asked = int(per_predicate @ recording.costs.allowed[:, polls].any(axis=1)) if len(polls) else len(recording)
+        if (heard := answered[:, polls].any(axis=1).sum()) < FEW_ANSWERED * asked:
+            log.warning(
+                "resource %r answered only %d of %d training labels; `askworld record` makes the missing polls",
+                name,
+                heard,
+                asked,
+            )

@@ -107,7 +107,7 @@ def evaluate(recording: Path, models: tuple[Path, ...], output: Path | None, as_
 )
 @budget_options
 @total_spend_option
-@click.option("--ledger", type=PATH, help="A file that carries the total spent over restarts.")
+@click.option("--ledger", type=PATH, help="A file that carries the total over restarts.  [default: MODEL.spent]")
 @click.option("--share", default=1.0, metavar="X", help="This process's part of each rate limit, such as 0.25.")
 def serve(
     model: Path,
@@ -122,9 +122,11 @@ def serve(
 ) -> None:
     """Answer queries over HTTP.
 
-    The budget is each request's default. A request can lower the deadline and the spending cap, but not raise them.
+    The budget is each request's default. A request can lower its limits, but not raise them.
     """
     from askworld.server import TOKEN_VARIABLE, ServerSettings, run_server
 
     settings = ServerSettings(host, port, os.environ.get(TOKEN_VARIABLE, "").strip(), max_queries, budget)
+    if ledger is None and total_spend is not None:  # or each restart would spend the total again
+        ledger = model.with_name(f"{model.name}.spent")
     run_server(askworld.open(model, config, total_spend=total_spend, ledger=ledger, share=share), settings)

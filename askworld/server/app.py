@@ -27,6 +27,7 @@ else:
 
 TOKEN_VARIABLE = "ASKWORLD_TOKEN"
 BODY_SECONDS = 10.0
+LIMITS = ("deadline", "max_spend", "mean_spend", "concurrency")  # a request may only lower these
 REFUSAL_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 _decode = msgspec.json.Decoder(Ask).decode
@@ -146,10 +147,7 @@ class Routes:
     def _budget(self, ask: Ask) -> dict[str, Any]:
         budget = self._defaults | ask.budget()
         asked, most = Budget.of(**budget), self._max_budget
-        return budget | {
-            "deadline": min(asked.deadline, most.deadline),
-            "max_spend": min(asked.max_spend, most.max_spend),
-        }
+        return budget | {name: getattr(most, name) for name in LIMITS if getattr(asked, name) > getattr(most, name)}
 
     def _auth_refusal(self, request: web.Request) -> int | None:
         """The status 401 or 403 if the sender is not allowed in, else None."""

@@ -52,6 +52,24 @@ async def test_ask_answers_and_is_counted(start):
     assert await (await client.get("/healthz")).json() == {"status": "ok", "failing": []}
 
 
+def test_the_total_holds_over_a_restart_by_default(tmp_path, cli, monkeypatch):
+    def ask_once(opening, settings):
+        with opening as world:
+            verdicts.append(world.ask("good", "x").verdict)
+
+    verdicts, project = [], write_project(tmp_path)
+    monkeypatch.setattr("askworld.server.run_server", ask_once)
+    for _ in range(2):
+        cli("serve", project / "model.askworld", "-c", project / "askworld.toml", "--total-spend", 1)
+    assert verdicts == ["yes", "unknown"]
+
+
+async def test_a_request_cannot_raise_the_mean_spend(start):
+    client = await start(*(resource(Probe(seconds=0), name) for name in "abc"), budget={"mean_spend": 2})
+    replies = [await client.post("/ask", json=QUERY | {"mean_spend": mean}) for mean in (None, 1, 99)]
+    assert [(await reply.json())["spent"] for reply in replies] == [2, 1, 2]
+
+
 async def test_a_request_can_lower_the_servers_caps_but_not_raise_them(start):
     client = await start(*(resource(Probe(seconds=0), name) for name in "abc"), budget={"max_spend": 2})
     replies = [await client.post("/ask", json=QUERY | {"max_spend": cap}) for cap in (None, 1, 99)]

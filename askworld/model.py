@@ -7,13 +7,15 @@ from typing import Self
 
 import numpy as np
 
+from askworld.certify.expected import ExpectedResponses
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.arrays import Floats
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
-from askworld.core.episode import Episode, Limits
+from askworld.core.episode import Episode
 from askworld.core.errors import ModelError, PluginError
 from askworld.core.policy import Policy
+from askworld.core.query import Limits
 from askworld.core.recording import Recording
 from askworld.core.resource import Terms
 from askworld.core.status import NOT_MADE, OK
@@ -21,7 +23,7 @@ from askworld.data.archive import read_archive, write_archive
 from askworld.data.files import PathLike
 from askworld.registry import registry
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LABELS_SAMPLED = 1024
 
 
@@ -34,6 +36,7 @@ class Model:
     latency: Floats  # as recorded: [polls, LATENCY_LEVELS]
     policy: Policy
     held_out: HeldOutEpisodes
+    expected: ExpectedResponses
     label_sample: Sequence[int] = ()  # some of the training labels' `label_hashes`
 
     def save(self, path: PathLike) -> None:
@@ -44,6 +47,7 @@ class Model:
             "latency": self.latency,
             "policy": self.policy.state(),
             "calibration": self.held_out.state(),
+            "expected": self.expected.state(),
             "label_sample": list(self.label_sample),
         }
         write_archive(path, "model", FORMAT_VERSION, state)
@@ -60,7 +64,11 @@ class Model:
             catalog = Catalog.load(state["catalog"])
             policy = registry().agents[state["agent"]].load(state["policy"], catalog)
             held_out = HeldOutEpisodes.load(state["calibration"])
-            model = cls(state["agent"], catalog, state["latency"], policy, held_out, state["label_sample"])
+            if "expected" in state:
+                expected = ExpectedResponses.load(state["expected"], catalog)
+            else:
+                expected = ExpectedResponses.from_version_1(state["policy"], catalog)
+            model = cls(state["agent"], catalog, state["latency"], policy, held_out, expected, state["label_sample"])
             model._rehearse()
         except PluginError as error:
             raise ModelError(f"{path} needs an agent's plugin: {error}") from error

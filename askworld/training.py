@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from askworld.certify.expected import ExpectedResponses
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.agent import Agent, HeldOut, Trained
 from askworld.core.checked_policy import CheckedPolicy
-from askworld.core.episode import Limits
 from askworld.core.errors import DataError, QueryError
+from askworld.core.query import Limits
 from askworld.core.recording import Recording, training_labels
 from askworld.core.replay import replay
 from askworld.data.recording_files import RecordingSource, read_recording
@@ -68,7 +69,8 @@ def assemble(agent: str, recording: Recording, trained: Trained) -> Model:
     replay(CheckedPolicy(trained.policy, agent), some_labels, Limits())
     checked = [HeldOut(CheckedPolicy(policy, agent), unseen) for policy, unseen in trained.held_out]
     held_out, sample = HeldOutEpisodes.measure(checked), label_hashes(recording)[:LABELS_SAMPLED]
-    return Model(agent, recording.catalog, recording.latency, trained.policy, held_out, sample)
+    expected = ExpectedResponses.fit(recording, trained.policy, held_out.prior(len(recording.catalog.predicates)))
+    return Model(agent, recording.catalog, recording.latency, trained.policy, held_out, expected, sample)
 
 
 def _check_responses(recording: Recording) -> None:

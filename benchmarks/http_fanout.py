@@ -12,7 +12,7 @@ import numpy as np
 from stand_ins import command_line, declared, f1_of, over_http, score_server, test_queries
 
 import askworld
-from askworld.core.episode import Limits
+from askworld.core.query import Limits
 from askworld.core.status import OK
 
 FAN_OUT_REQUESTS = 200  # in flight

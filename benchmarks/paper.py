@@ -14,8 +14,8 @@ from sklearn.metrics import precision_recall_curve
 
 import askworld
 from askworld.agents.ordered import OrderedPolicy
-from askworld.core.episode import Limits
 from askworld.core.metrics import macro_f1
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 from askworld.integrators.svm_training import fit_svm
 

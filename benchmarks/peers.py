@@ -9,8 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from askworld.agents.baselines.fan_out import FanOut
-from askworld.core.episode import Limits
 from askworld.core.metrics import macro_f1
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 from askworld.registry import registry
 

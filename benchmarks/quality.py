@@ -28,7 +28,7 @@ from threadpoolctl import threadpool_limits
 
 import askworld
 from askworld.core.catalog import Catalog
-from askworld.core.episode import Limits
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 
 # What to report on each recording. Nothing here reaches training.

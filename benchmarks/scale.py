@@ -15,8 +15,8 @@ import numpy as np
 from quality import train_by_command
 
 import askworld
-from askworld.core.episode import Limits
 from askworld.core.metrics import macro_f1
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 
 # By resource: the price, and the chance of an opinion about the true predicate and about each other.

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import askworld
 from askworld.agents.value_iteration import ValueIteration
-from askworld.core.episode import Limits
 from askworld.core.metrics import macro_f1
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 
 PAPER_STATES = 15_000_000

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import askworld
+from askworld.certify.expected import ExpectedResponses
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.catalog import Catalog, Feature, Poll
 from askworld.core.costs import Costs
@@ -29,7 +30,9 @@ def model_of(*resources, policy=None):
     polls = [Poll(item.name, "good" if item.scope == "predicate" else None) for item in resources]
     catalog = Catalog(PREDICATES, polls, [Feature(number, "good", "") for number in range(len(polls))], terms)
     latency = Costs.declared(catalog, terms).latency
-    return askworld.Model("test", catalog, latency, policy or InOrder(), HeldOutEpisodes.measure([]))
+    return askworld.Model(
+        "test", catalog, latency, policy or InOrder(), HeldOutEpisodes.measure([]), ExpectedResponses.anything(catalog)
+    )
 
 
 def world_of(*resources, policy=None, **options):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import askworld
-from askworld.core.episode import Limits
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 from askworld.data import archive
 from tests.trained import noisy

@@ -1,54 +1,88 @@
-"""Estimating from beliefs alone how much rarer or commoner "yes" is in the traffic than in the labels."""
+"""Following, from beliefs alone, how much rarer or commoner "yes" is in the traffic than in the labels.
 
-from dataclasses import dataclass, field
+If the prior log-odds shift by s, a query with belief b and prior p becomes this many times as likely:
+
+    (1 + b·(eˢ − 1)) / (1 + p·(eˢ − 1))
+
+A posterior over s is kept for each predicate, and one for all of them together. At any query s may jump to a new value.
+"""
+
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from askworld.core.arrays import Floats, Ints, logit, sigmoid
+from askworld.core.arrays import Floats, Ints
 
 SHIFTS = np.arange(-64, 65) / 8  # in log-odds
+NONE = len(SHIFTS) // 2
+SHIFTED = 0.1  # the chance, before any query, that there is a shift
+JUMP = 1 / 3000  # for each query
 MEMORY = 5000  # queries
-CONVINCING = 3.0  # the log-likelihood by which a shift must beat none
+CLEAR, CLEAR_SHIFT = 0.995, 0.5  # probabilities follow a shift that is this surely at least this large
+GROWTH = np.expm1(SHIFTS).astype(np.float32)
+START = np.exp(-np.abs(SHIFTS) / 3)
+START = SHIFTED * START / START.sum() + (1 - SHIFTED) * (SHIFTS == 0)
+LEVELS = np.array([0.025, 0.15, 0.85, 0.975])
 
 
-@dataclass(eq=False)
-class BaseRate:
-    """The likelihood of every shift, summed over recent queries. Its peak is the estimate that EM converges to.
+class Shift(NamedTuple):
+    """In log-odds from the labels' base rate."""
 
-    If the prior log-odds shift by s, a query with belief b and prior p becomes this many times as likely:
+    assumed: float = 0.0  # what probabilities are adjusted by
+    low: float = 0.0  # what a certificate for "yes" has to allow for; never above 0
+    high: float = 0.0  # and for "no"; never below 0
 
-        (1 + b·(eˢ − 1)) / (1 + p·(eˢ − 1))
 
-    A shift moves every predicate's prior odds alike, so a change in the mix of predicates is not taken for one.
-    """
+class BaseRates:
+    """What is known of the base rates of one caller's traffic, at one time."""
 
-    prior: Floats  # [predicates]: the share of yes in the labels
-    mix: Floats  # [predicates]: how often each was asked
-    likelihood: Floats = field(default_factory=lambda: np.zeros(len(SHIFTS)))
+    def __init__(self, at_prior: Floats, posterior: Floats) -> None:
+        self._at_prior = at_prior
+        self.posterior = posterior  # [predicates + 1, SHIFTS]; the last row is for all predicates together
+        self._shifts: dict[int, Shift] = {}
 
-    def observe(self, predicate: Ints, belief: Floats) -> None:
-        kept = np.exp(-len(belief) / MEMORY)
-        growth = np.expm1(SHIFTS)
-        counts = np.bincount(predicate, minlength=len(self.prior))
-        asked = np.flatnonzero(counts)
-        self.likelihood = kept * self.likelihood + np.log1p(belief[:, None] * growth).sum(axis=0)
-        self.likelihood -= counts[asked] @ np.log1p(self.prior[asked, None] * growth)
-        self.mix = kept * self.mix + counts
+    @classmethod
+    def start(cls, prior: Floats) -> Self:
+        """`prior` is each predicate's share of yes in the labels."""
+        return cls(np.log1p(prior[:, None] * GROWTH).astype(np.float32), np.tile(START, (len(prior) + 1, 1)))
 
-    def estimate(self) -> tuple[float, float, float]:
-        """The likeliest shift, then the ends of its 95% interval. All are 0 until a shift is convincing."""
-        best = self.likelihood.max()
-        if best < CONVINCING:
-            return 0.0, 0.0, 0.0
-        plausible = SHIFTS[self.likelihood >= best - 1.92]
-        return float(SHIFTS[self.likelihood.argmax()]), float(plausible[0]), float(plausible[-1])
+    def after(self, predicate: Ints, belief: Floats) -> Self:
+        """What is known once these queries have been seen too."""
+        asked = np.flatnonzero(np.bincount(predicate))
+        member = np.ones((len(asked) + 1, len(belief)), dtype=np.float32)
+        member[:-1] = predicate == asked[:, None]
+        evidence = member @ (np.log1p(belief[:, None].astype(np.float32) * GROWTH) - self._at_prior[predicate])
+        rows, counts, posterior = np.append(asked, -1), member.sum(axis=1, keepdims=True), self.posterior.copy()
+        faded = START * (posterior[rows] / START) ** np.exp(-counts / MEMORY)
+        before = faded / faded.sum(axis=1, keepdims=True) + JUMP * counts * START
+        after = before * np.exp(evidence - evidence.max(axis=1, keepdims=True))
+        posterior[rows] = after / after.sum(axis=1, keepdims=True)
+        return type(self)(self._at_prior, posterior)
 
-    def rate(self, shift: Floats | float) -> Floats:
-        """The share of true queries under a shift, or under each of a column of them."""
-        rate: Floats = sigmoid(logit(self.prior) + shift) @ self.mix / self.mix.sum()
-        return rate
+    def shift(self, predicate: int) -> Shift:
+        """What the predicate's own queries show, helped by the caller's others unless they are plainly unlike it."""
+        if predicate not in self._shifts:
+            own, pooled = _summary(self.posterior[predicate]), self._pooled
+            support = self.posterior[predicate] / START + 1e-300
+            odds = support[self.posterior[-1].argmax()] / support[NONE]
+            if odds > 0.05:
+                assumed = own.assumed or (pooled.assumed if odds > 3 else 0.0)
+                own = Shift(assumed, min(own.low, pooled.low), max(own.high, pooled.high))
+            self._shifts[predicate] = own
+        return self._shifts[predicate]
 
-    def shift_for(self, rate: float) -> float:
-        """The shift that gives a stated base rate."""
-        shifts = 2 * SHIFTS
-        return round(8 * float(np.interp(logit(rate), logit(self.rate(shifts[:, None])), shifts))) / 8
+    @cached_property
+    def _pooled(self) -> Shift:
+        return _summary(self.posterior[-1])
+
+
+def _summary(posterior: Floats) -> Shift:
+    if posterior[NONE] > 0.3:
+        return Shift()
+    below = posterior.cumsum()
+    low, nearly_low, nearly_high, high = SHIFTS[below.searchsorted(LEVELS)].tolist()
+    steps = int(8 * CLEAR_SHIFT)
+    # Of the likely shifts, assume a small one: a run of true queries must not overrule the evidence about the next.
+    assumed = nearly_high if below[NONE - steps] > CLEAR else nearly_low if below[NONE + steps - 1] < 1 - CLEAR else 0.0
+    return Shift(assumed, min(low, 0.0), max(high, 0.0))

@@ -8,7 +8,6 @@ import numpy as np
 from askworld.core.arrays import Bools, Floats, Ints, sigmoid
 
 RISK = 0.1
-SPARE_RISK = RISK / 5
 THRESHOLDS = np.arange(1, 161) / 16  # in log-odds, rising
 TAIL_TERMS = 256
 
@@ -16,39 +15,48 @@ TAIL_TERMS = 256
 def certified_threshold(odds: Floats, right: Bools, instance: Ints, precision: float) -> float:
     """The lowest threshold on `odds` whose calls are `right` at least `precision` of the time; infinite if none is.
 
-    A threshold with n calls and k errors passes if P(Binomial(n, 1 − precision) ≤ k) ≤ RISK. Thresholds are tested from
-    strict to loose until one fails (a fixed-sequence test), which needs no correction for their number. The first is
-    picked without the labels: it maximises ((1 − precision)·n − Σ(1 − belief)) / √n, the margin that the beliefs
-    promise. In case they promise too much, SPARE_RISK goes to one stricter threshold, and comes back if that passes.
+    The instance is the unit, since calls about one may all be wrong together: if instance i has cᵢ calls, they count as
+    n = (Σcᵢ)² / Σcᵢ² calls, of which the same share is wrong. A threshold passes if it has at most k errors, where k is
+    the most for which P(Binomial(n, 1 − precision) ≤ k) ≤ RISK.
+
+    Thresholds are tested from strict to loose until one fails, which needs no correction for their number as long as
+    they are picked without the labels. The first is the one that the beliefs expect to pass most easily. After it come
+    only those at which k rises, since the ones between are harder to pass and call little more.
     """
     called = odds > 0
     odds, wrong, instance = odds[called], ~right[called], instance[called]
     # Bin 0 is for any belief past 0.5, and bin i for one that reaches the i-th threshold.
     bins = THRESHOLDS.searchsorted(odds, side="right")
-    calls, errors, promised = (
-        np.bincount(bins, weight, len(THRESHOLDS) + 1)[::-1].cumsum()[::-1] for weight in (None, wrong, sigmoid(-odds))
+    counted, wrong_count, doubt, squares = (
+        np.bincount(bins, weight, len(THRESHOLDS) + 1)[::-1].cumsum()  # from strict to loose
+        for weight in (None, wrong, sigmoid(-odds), 2 * _rank_within(instance, odds) + 1)
     )
-    enough = calls >= calls_needed(precision)
-    if not enough.any():
+    calls, errors, promised = (total * counted / np.maximum(squares, 1) for total in (counted, wrong_count, doubt))
+    allowed = _errors_allowed(calls + 1e-9, 1 - precision)
+    if allowed.max() < 0:
         return math.inf
-    start = int(np.argmax(np.where(enough, ((1 - precision) * calls - promised) / np.sqrt(calls + 1), -np.inf)))
-    spare = max(start, int(np.sum(calls >= max(calls[start] / 3, calls_needed(precision, SPARE_RISK)))) - 1)
-
-    overlap = _design_effect(wrong[bins >= start], instance[bins >= start])
-    tested = np.append(np.arange(start, -1, -1), spare)
-    *chances, spare_chance = binomial_tail(np.round(errors[tested] / overlap), calls[tested] // overlap, 1 - precision)
-    spare_holds = spare > start and spare_chance <= SPARE_RISK
-    risk = RISK if spare_holds or spare == start else RISK - SPARE_RISK
-    passed = int(np.cumprod(np.array(chances) <= risk).sum())
-    if not (passed or spare_holds):
-        return math.inf
-    lowest = start + 1 - passed if passed else spare
-    return float(THRESHOLDS[lowest - 1]) if lowest else 0.0
+    start = int(np.argmax(np.where(allowed >= 0, (allowed + 0.5 - promised) / np.sqrt(promised + 0.25), -np.inf)))
+    rises = np.diff(np.maximum.accumulate(allowed[start:]), prepend=-1) > 0
+    rises[-1] = True
+    tested = start + np.flatnonzero(rises)
+    passed = tested[np.logical_and.accumulate(errors[tested] <= allowed[tested] + 1e-9)]
+    return float(np.append(THRESHOLDS[::-1], 0)[passed[-1]]) if len(passed) else math.inf
 
 
-def calls_needed(precision: float, risk: float = RISK) -> int:
+def _errors_allowed(calls: Floats, rate: float) -> Floats:
+    """The most errors in each number of calls that would show an error rate below `rate`; -1 if even none would not."""
+    fails = np.ceil(rate * calls)
+    passes = np.maximum(np.floor(fails - 2 * np.sqrt(fails) - 3), -1)  # two standard deviations always suffice
+    while (fails - passes > 1).any():
+        middle = np.maximum((passes + fails) // 2, 0)
+        unlikely = binomial_tail(middle, calls, rate) <= RISK
+        passes, fails = np.where(unlikely, middle, passes), np.where(unlikely, fails, middle)
+    return np.asarray(passes)
+
+
+def calls_needed(precision: float) -> int:
     """How many calls, all of them right, it takes to certify a precision."""
-    return math.ceil(math.log(risk) / math.log(min(precision, 1 - 1e-12)))
+    return math.ceil(math.log(RISK) / math.log(min(precision, 1 - 1e-12)))
 
 
 def what_labels_certify(positives: int, negatives: int, precision: tuple[float, float] | None) -> str:
@@ -83,7 +91,9 @@ def _log_factorials(bits: int) -> Floats:
     return np.cumsum(np.log(np.arange(1 << bits).clip(1)))
 
 
-def _design_effect(wrong: Bools, instance: Ints) -> float:
-    """How many calls count as one: the variance of the errors summed by instance, over that of independent ones."""
-    surprise = wrong - wrong.mean()
-    return max(1.0, float((np.bincount(instance, surprise) ** 2).sum() / max((surprise**2).sum(), 1e-9)))
+def _rank_within(instance: Ints, odds: Floats) -> Ints:
+    """How many surer calls each call's instance has. The sum of 2·rank + 1 over an instance's c calls is c²."""
+    order = np.lexsort((-odds, instance))
+    rank = np.empty(len(order), dtype=np.intp)
+    rank[order] = np.arange(len(order)) - instance[order].searchsorted(instance[order])
+    return rank

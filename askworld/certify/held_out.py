@@ -10,7 +10,7 @@ import numpy as np
 from askworld.core.agent import HeldOut
 from askworld.core.arrays import Bools, Floats, Ints, State, logit
 from askworld.core.costs import Costs
-from askworld.core.episode import Limits
+from askworld.core.query import Limits
 from askworld.core.replay import Replay, replay
 from askworld.progress import progress
 
@@ -86,13 +86,18 @@ class HeldOutEpisodes:
             truth, predicate.astype(np.int32), instance.astype(np.int32), levels, paths | {"free": _joined(free)}
         )
 
+    def prior(self, predicates: int) -> Floats:
+        """Each predicate's share of yes, with one imaginary label of each class."""
+        counts = np.bincount(self.predicate, minlength=predicates)
+        return (np.bincount(self.predicate, self.truth, predicates) + 1) / (counts + 2)
+
     def points_around(self, limits: Limits) -> set[str]:
         """The grid points on either side of each limit that binds. A certificate has to hold at all of them."""
-        deadline, concurrency = float(limits.deadline), float(limits.concurrency)
+        deadline, concurrency = limits.deadline, limits.concurrency
         # A mean spend is met only roughly, so one that is near a level counts as that level.
-        mean_spend = float(limits.mean_spend)
+        mean_spend = limits.mean_spend
         near = (level for level in self.levels.get("mean_spend", ()) if math.isclose(level, mean_spend, rel_tol=0.1))
-        values = float(limits.max_spend), next(near, mean_spend), deadline, deadline * concurrency
+        values = limits.max_spend, next(near, mean_spend), deadline, deadline * concurrency
         points: set[str] = set()
         for axis, value in zip(AXES, values, strict=True):
             levels = self.levels.get(axis)

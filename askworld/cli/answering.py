@@ -55,6 +55,7 @@ def ask(
 @total_spend_option
 @click.option("--overwrite", is_flag=True, help="Start again, discarding answers that were paid for.")
 @click.option("--ray", metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT.")
+@click.option("--without", multiple=True, metavar="RESOURCE", help="Plan around it, as while it is down for long.")
 def batch(model: Path, queries: Path, output: Path, **options: Any) -> None:
     """Answer a table of queries.
 

@@ -46,4 +46,5 @@ budget_options = together(
     click.option("--concurrency", type=int, metavar="N", help="Most polls in flight for one query."),
     precision_option,
     click.option("--base-rate", type=float, metavar="R", help="Share of queries that are true, if you know it."),
+    click.option("--stream", metavar="NAME", help="Follow this traffic's base rate apart from others'."),
 )

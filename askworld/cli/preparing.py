@@ -90,13 +90,13 @@ def record(labels: Path, output: Path, dry_run: bool, yes: bool, **options: Any)
 @click.option("--seed", default=0, show_default=True)
 def train(recording: Path, output: Path, agent: str, seed: int) -> None:
     """Learn what to poll from a recording."""
-    from askworld.certify.bound import what_labels_certify
+    from askworld.certify.certificates import Certificates
     from askworld.cli.outputs import MODEL
     from askworld.data.recording_files import find_tables
 
     MODEL.check(output, *find_tables(recording).values())
     model = askworld.train(recording, agent, seed)
     model.save(output)
-    catalog, truth = model.catalog, model.held_out.truth
+    catalog = model.catalog
     click.echo(f"Wrote {output}. Predicates: {len(catalog.predicates):,}. Polls: {len(catalog.polls):,}.")
-    click.echo(f"Its {what_labels_certify(int(truth.sum()), int((~truth).sum()), None)}.")
+    click.echo(Certificates(catalog, model.held_out, catalog.resources).summary())

@@ -13,6 +13,7 @@ COLOURS = {"yes": "green", "no": "red", "ok": "cyan", "error": "red"}
 BARS = {"ok": "=", "error": "x", "timeout": "-", "cancelled": "-"}
 WHY_UNAVAILABLE = {
     "failing": "it keeps failing",
+    "changed": "it has changed since it was recorded",
     "busy": "it had no room in time",
     "total spend": "the total spending cap was reached",
 }

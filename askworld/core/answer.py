@@ -4,11 +4,16 @@ from typing import Any, Literal
 
 import msgspec
 
+from askworld.core.query import Limits
 from askworld.core.status import PollStatus
 
 Verdict = Literal["yes", "no", "unknown"]
 Reason = Literal["settled", "deadline", "budget", "no response", "uncertified", "bad row"]
-Hindrance = Literal["failing", "busy", "total spend"]
+Hindrance = Literal["failing", "busy", "total spend", "changed"]
+
+# The `error` of a poll whose response arrived, and was not used.
+OUTSIDE_RANGE = "its response is outside what was recorded"
+SET_ASIDE = "the resource has changed; this poll only tested whether it is back"
 
 # By predicate: one number, or one for each named signal.
 Scores = dict[str, float | dict[str, float]]
@@ -51,6 +56,15 @@ class QueryResult(msgspec.Struct, gc=False):
     seconds: float
     polls: list[PollTrace]
     unavailable: dict[str, Hindrance] | None = None
+    limits: Limits = msgspec.field(default_factory=Limits)  # those that it really ran under
+    failed: list[str] | None = None  # the resources that failed or hung, through no fault of this query's
+    entity: int | None = None  # the same for copies under other ids, if the fields can tell
+    serial: int = 0  # from the `ChangeMonitor`, in order of ending
+
+    @property
+    def degraded(self) -> bool:
+        """Whether it had to do without a resource."""
+        return bool(self.unavailable or self.failed)
 
 
 class Answer(msgspec.Struct, omit_defaults=True, gc=False):

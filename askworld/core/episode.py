@@ -1,9 +1,9 @@
 """The rules of a query, written once, for a batch of queries, with no I/O and no clock of their own."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Final, NamedTuple, Self
+from typing import Final, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from askworld.core.answer import Reason
 from askworld.core.arrays import Bools, Floats, Ints, row_dots, some
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
-from askworld.core.query import DEFAULT_DEADLINE
+from askworld.core.query import Limits
 from askworld.core.status import ERROR, FLYING, NOT_MADE, OK, UNAVAILABLE
 
 # Actions: answer now, wait for the next response, or `LAUNCH + j` to launch poll j.
@@ -23,18 +23,10 @@ LAUNCH: Final = 2
 # Lets three polls of 0.1 fit a cap of 0.3.
 ROUNDING: Final = 1 + 1e-12
 
+# The fields of `Limits`, each as one value or as one for every query of a batch.
+BatchLimits = Sequence[Floats | float] | Floats
+
 REASONS: Final[tuple[Reason, ...]] = ("settled", "deadline", "budget", "no response")
-
-
-class Limits(NamedTuple):
-    """The numbers that steer a query: each is one value, or one for every query of a batch."""
-
-    deadline: Floats | float = DEFAULT_DEADLINE
-    max_spend: Floats | float = np.inf
-    concurrency: Floats | float = np.inf
-    mean_spend: Floats | float = np.inf  # read only by policies with an exchange rate
-    settle_yes: Floats | float = np.inf  # answer as soon as the belief reaches this,
-    settle_no: Floats | float = -np.inf  # or falls to this
 
 
 @dataclass(slots=True, eq=False)
@@ -62,12 +54,12 @@ class Episode:
 
     @classmethod
     def begin(
-        cls, catalog: Catalog, costs: Costs, predicate: Ints, draw: Floats, limits: Limits, available: Bools
+        cls, catalog: Catalog, costs: Costs, predicate: Ints, draw: Floats, limits: BatchLimits, available: Bools
     ) -> Self:
         """Start queries. `available`, [polls] or [queries, polls], says which polls can be made at all."""
         count = len(predicate)
         status = np.where(costs.allowed[predicate] & available, np.int8(NOT_MADE), np.int8(UNAVAILABLE))
-        per_query = np.empty((len(limits), count))
+        per_query = np.empty((len(Limits._fields), count))
         for row, limit in zip(per_query, limits, strict=True):
             row[:] = limit
         deadline, max_spend, concurrency, mean_spend, settle_yes, settle_no = per_query

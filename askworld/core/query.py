@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral, Real
 from types import MappingProxyType
 from typing import NamedTuple, TypedDict
@@ -11,6 +12,7 @@ from typing import NamedTuple, TypedDict
 from askworld.core.errors import QueryError
 
 DEFAULT_DEADLINE = 30.0
+LONGEST_STREAM = 200
 NO_FIELDS: Mapping[str, str] = MappingProxyType({})
 SECONDS_PER_UNIT = {"ms": 0.001, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "": 1.0}
 
@@ -25,6 +27,17 @@ class Query(NamedTuple):
     fields: Mapping[str, str] = NO_FIELDS
 
 
+class Limits(NamedTuple):
+    """The numbers that steer one query."""
+
+    deadline: float = DEFAULT_DEADLINE
+    max_spend: float = math.inf
+    concurrency: float = math.inf
+    mean_spend: float = math.inf  # read only by policies with an exchange rate
+    settle_yes: float = math.inf  # answer as soon as the belief reaches this,
+    settle_no: float = -math.inf  # or falls to this
+
+
 class BudgetOptions(TypedDict, total=False):
     """The budget of a query, as keyword arguments. All are optional.
 
@@ -35,6 +48,7 @@ class BudgetOptions(TypedDict, total=False):
         concurrency: The most polls that the query has in flight.
         precision: How often "yes" and "no" must each be right, or `{"yes": 0.99, "no": 0.9}`. Else it says unknown.
         base_rate: The share of such queries that are true, if you know it.
+        stream: A name for this traffic, so that its base rate is followed apart from other callers'.
     """
 
     deadline: float | str
@@ -43,6 +57,7 @@ class BudgetOptions(TypedDict, total=False):
     concurrency: int | None
     precision: Precision | None
     base_rate: float | None
+    stream: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +70,12 @@ class Budget:
     concurrency: float = math.inf
     precision: tuple[float, float] | None = None  # of "yes", then of "no"
     base_rate: float | None = None
+    stream: str | None = None
+
+    @property
+    def caller(self) -> str:
+        """The same for budgets with one stream, precision and base rate, and limits within about a tenth."""
+        return _caller(self)
 
     @classmethod
     def of(
@@ -65,6 +86,7 @@ class Budget:
         concurrency: int | None = None,
         precision: Precision | None = None,
         base_rate: float | None = None,
+        stream: str | None = None,
     ) -> "Budget":
         seconds = parse_seconds(deadline) if isinstance(deadline, str) else deadline
         if not (_is_number(seconds) and 0 < seconds < math.inf):
@@ -73,6 +95,8 @@ class Budget:
             _is_number(concurrency) and isinstance(concurrency, Integral) and concurrency >= 1
         ):
             raise QueryError(f"concurrency must be a whole number of at least 1, not {concurrency!r}")
+        if stream is not None and not (isinstance(stream, str) and len(stream) <= LONGEST_STREAM):
+            raise QueryError(f"stream must be text of at most {LONGEST_STREAM} characters, not {stream!r:.80}")
         return cls(
             float(seconds),
             spending_cap("max_spend", max_spend),
@@ -80,7 +104,15 @@ class Budget:
             math.inf if concurrency is None else concurrency,
             None if precision is None else _per_class(precision),
             None if base_rate is None else _share("base_rate", base_rate),
+            stream,
         )
+
+
+@lru_cache(1024)
+def _caller(budget: Budget) -> str:
+    limits = budget.deadline, budget.max_spend, budget.mean_spend, budget.concurrency
+    sizes = [round(6 * math.log2(limit)) if 0 < limit < math.inf else limit for limit in limits]
+    return repr((budget.stream, budget.precision, budget.base_rate, sizes))
 
 
 def parse_seconds(text: str) -> float:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from askworld.core.answer import PollTrace, QueryResult, Scores
 from askworld.core.arrays import Bools, Floats, Ints, true_cells
-from askworld.core.episode import REASONS, ROUNDING, Episode, Limits
+from askworld.core.episode import REASONS, ROUNDING, BatchLimits, Episode
 from askworld.core.policy import Policy, Step, step
+from askworld.core.query import Limits
 from askworld.core.recording import Recording
 from askworld.core.status import FLYING, NOT_MADE, OK, STATUS_NAMES, TIMEOUT
 
@@ -32,7 +34,7 @@ class Playback:
         instance: Ints,
         predicate: Ints,
         draw: Floats,
-        limits: Limits,
+        limits: BatchLimits,
         available: Bools | None = None,
     ) -> Self:
         made = recording.outcome[instance] != NOT_MADE
@@ -62,8 +64,8 @@ class Playback:
         in_time = due <= episode.clock[rows] * ROUNDING
         rows, polls = rows[in_time], polls[in_time]
         landed = np.zeros(self.due.shape, dtype=bool)
-        landed[rows, polls] = True
-        episode.receive(rows, polls, recording.outcome[self.instance[rows], polls] == OK)
+        landed[rows, polls] = ok = recording.outcome[self.instance[rows], polls] == OK
+        episode.receive(rows, polls, ok)
         rows, features = true_cells(landed.take(recording.catalog.feature_poll, axis=1))
         episode.scores[rows, features] = recording.scores[self.instance[rows], features]
 
@@ -88,7 +90,7 @@ class Replay:
     reason: Ints  # an index into REASONS
     spent: Floats
     seconds: Floats
-    deadline: Floats
+    limits: list[Floats]  # the fields of `Limits`, for each query
     launches: Launches
     # Each belief that rested on a response, as (query, belief) in order of time.
     beliefs: tuple[Ints, Floats]
@@ -104,10 +106,13 @@ class Replay:
         names, predicates = self.recording.instances, self.recording.catalog.predicates
         columns = self.instance, self.predicate, self.belief, self.responded, self.reason
         totals = self.spent.round(9).tolist(), self.seconds.round(9).tolist()
+        each_limits = map(lru_cache(None)(Limits), *(limit.tolist() for limit in self.limits))
         return [
-            QueryResult(names[row], predicates[about], belief, heard, REASONS[why], spent, took, traces[first:end])
-            for row, about, belief, heard, why, spent, took, first, end in zip(
-                *(column.tolist() for column in columns), *totals, [0, *ends], ends, strict=False
+            QueryResult(
+                names[row], predicates[about], belief, heard, REASONS[why], spent, took, traces[first:end], None, limits
+            )
+            for row, about, belief, heard, why, spent, took, limits, first, end in zip(
+                *(column.tolist() for column in columns), *totals, each_limits, [0, *ends], ends, strict=False
             )
         ]
 
@@ -116,7 +121,7 @@ class Replay:
         instance, end = self.instance[query], self.seconds[query]
         took = recording.seconds[instance, poll]
         landed = started + took <= end * ROUNDING
-        unfinished = np.where(end >= self.deadline[query], TIMEOUT, NOT_MADE)
+        unfinished = np.where(end >= self.limits[0][query], TIMEOUT, NOT_MADE)
         status = np.where(landed, recording.outcome[instance, poll], unfinished)
         took = np.where(landed, took, (end - started).round(9))
         columns = poll, status, started.round(9), took, recording.costs.price[poll]
@@ -124,15 +129,15 @@ class Replay:
         return [
             PollTrace(resources[number], about[number], STATUS_NAMES[code], start, seconds, price, scores)
             for number, code, start, seconds, price, scores in zip(
-                *(column.tolist() for column in columns), self._scores(instance, poll, status == OK), strict=True
+                *(column.tolist() for column in columns), self._scores(instance, poll, landed), strict=True
             )
         ]
 
-    def _scores(self, instance: Ints, poll: Ints, ok: Bools) -> list[Scores]:
+    def _scores(self, instance: Ints, poll: Ints, landed: Bools) -> list[Scores]:
         catalog = self.recording.catalog
         # A poll's features are numbered in one run, so each launch expands to a range of them.
         first = np.searchsorted(catalog.feature_poll, poll)
-        width = (np.searchsorted(catalog.feature_poll, poll, side="right") - first) * ok
+        width = (np.searchsorted(catalog.feature_poll, poll, side="right") - first) * landed
         launch = np.repeat(np.arange(len(poll)), width)
         feature = np.arange(len(launch)) + (first - width.cumsum() + width)[launch]
         value = self.recording.scores[instance[launch], feature]
@@ -150,7 +155,7 @@ class Replay:
         return scores
 
 
-def replay(policy: Policy, recording: Recording, limits: Limits, available: Bools | None = None) -> Replay:
+def replay(policy: Policy, recording: Recording, limits: BatchLimits, available: Bools | None = None) -> Replay:
     """Run every labelled query of a recording. `available`, [polls], can take some polls away."""
     labels = recording.labels
     return replay_queries(
@@ -163,7 +168,7 @@ def replay_queries(
     recording: Recording,
     instance: Ints,
     predicate: Ints,
-    limits: Limits,
+    limits: BatchLimits,
     available: Bools | None = None,
     draw: Floats | None = None,
 ) -> Replay:
@@ -173,14 +178,15 @@ def replay_queries(
     each = [np.broadcast_to(limit, count) for limit in limits]
     belief, spent, seconds = np.zeros((3, count))
     responded, reason = np.zeros(count, dtype=bool), np.zeros(count, dtype=np.intp)
+    usable = np.broadcast_to(True if available is None else available, (count, len(recording.catalog.polls)))
     nothing = np.zeros(0, dtype=np.intp)
     launches: list[tuple[Any, ...]] = [(nothing, nothing, belief[:0])]
     beliefs: list[tuple[Any, ...]] = [(nothing, belief[:0])]
 
     for first in range(0, count, CHUNK_ROWS):
         chunk = np.arange(first, min(count, first + CHUNK_ROWS))
-        part = Limits(*(limit[chunk] for limit in each))
-        playback = Playback.begin(recording, instance[chunk], predicate[chunk], draw[chunk], part, available)
+        part = [limit[chunk] for limit in each]
+        playback = Playback.begin(recording, instance[chunk], predicate[chunk], draw[chunk], part, usable[chunk])
         for live, episode, taken in play(policy, playback):
             query, heard = chunk[live], episode.responded
             rows, polls = true_cells(taken.launched)
@@ -192,7 +198,7 @@ def replay_queries(
                 spent[ended], seconds[ended] = episode.spent[taken.done], episode.clock[taken.done]
                 reason[ended] = taken.reasons(episode)
 
-    outcome = belief, responded, reason, spent, seconds, each[0]
+    outcome = belief, responded, reason, spent, seconds, each
     return Replay(recording, instance, predicate, *outcome, Launches(*_by_query(launches)), tuple(_by_query(beliefs)))
 
 

@@ -10,10 +10,10 @@ from gymnasium import spaces
 from askworld.core.agent import FOLDS
 from askworld.core.arrays import Bools, Floats, Ints, logit
 from askworld.core.costs import Costs
-from askworld.core.episode import LAUNCH, Episode, Limits
+from askworld.core.episode import LAUNCH, BatchLimits, Episode
 from askworld.core.errors import DataError, QueryError, unknown
 from askworld.core.observation import BOUND, Observer
-from askworld.core.query import DEFAULT_DEADLINE, Budget
+from askworld.core.query import DEFAULT_DEADLINE, Budget, Limits
 from askworld.core.recording import Recording, training_labels
 from askworld.data.recording_files import RecordingSource, read_recording
 from askworld.integrators.svm_training import SvmFit, fit_svm
@@ -73,7 +73,7 @@ class Task:
         """The labels that can certify an agent trained on this task."""
         return [] if self.validation is None or self.validation is self.queries else [self.validation]
 
-    def draw(self, count: int, rng: np.random.Generator, options: Mapping[str, Any] | None) -> tuple[Ints, Limits]:
+    def draw(self, count: int, rng: np.random.Generator, options: Mapping[str, Any] | None) -> tuple[Ints, BatchLimits]:
         """Rows of the labels, and their limits: random wherever `options`, and then the task's own, leave them open."""
         given = {**self.options, **(options or {})}
         if strays := [name for name in given if name not in OPTIONS]:
@@ -96,7 +96,7 @@ class Task:
         return np.asarray(np.tanh(odds / 2) if self.reward == "margin" else -np.logaddexp(0, -odds))
 
 
-def draw_limits(costs: Costs, predicate: Ints, concurrency: float, rng: np.random.Generator) -> Limits:
+def draw_limits(costs: Costs, predicate: Ints, concurrency: float, rng: np.random.Generator) -> BatchLimits:
     """For each query, a budget that just covers some random polls, as that is where the best choice changes."""
     allowed, count = costs.allowed[predicate], len(predicate)
     spend = _random_subset(allowed, rng) @ costs.price
@@ -106,7 +106,7 @@ def draw_limits(costs: Costs, predicate: Ints, concurrency: float, rng: np.rando
     # Half of the episodes have a cap on spend, a quarter a deadline, and a quarter both.
     kind, ample = rng.random(count), max(DEFAULT_DEADLINE, 2 * costs.latency[:, -1].sum())
     deadline = np.where((kind < 0.5) | (deadline == 0), ample, deadline)
-    return Limits(deadline, np.where(kind < 0.75, spend, np.inf), concurrency)
+    return (deadline, np.where(kind < 0.75, spend, np.inf), *Limits(concurrency=concurrency)[2:])
 
 
 def _random_subset(allowed: Bools, rng: np.random.Generator) -> Bools:

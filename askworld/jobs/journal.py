@@ -1,5 +1,6 @@
 """What a live batch keeps beside its output, so that a killed run goes on where it stopped."""
 
+import math
 import os
 import sqlite3
 import zlib
@@ -22,7 +23,7 @@ WAY_OUT = "choose another output, or replace this one with --overwrite"
 
 
 class Checkpoint(msgspec.Struct):
-    """A batch as it stood at the end of a block."""
+    """A batch as it stood when rows were last written."""
 
     job: dict[str, str]  # what must be the same to go on: the queries, the model and the budget
     ledger_start: float  # what the ledger held before this batch
@@ -81,39 +82,54 @@ class Journal:
         """Cut the output back to the checkpoint, and return it for the caller to close."""
         self._size, self._checksum = self.checkpoint.size, self.checkpoint.checksum
         if self._fresh:
-            self._save()
+            self._save(math.inf)
         self._stream = self._output.open("ab")
         self._stream.truncate(self._size)
         self.write(b"" if self._size else header)
         return self._stream
 
     def noted(self) -> dict[int, QueryResult]:
-        """The results since the checkpoint, by their place in the block."""
-        rows = self._database.execute("SELECT place, answer FROM answers")
-        return {place: msgspec.msgpack.decode(result, type=QueryResult) for place, result in rows}
+        """The results that are not yet in the output, by the number of their query."""
+        rows = self._execute("SELECT number, result FROM results")
+        return {number: msgspec.msgpack.decode(result, type=QueryResult) for number, result in rows}
 
     def count_noted(self) -> int:
         return 0 if self._fresh else len(self.noted())
 
-    def note(self, place: int, result: QueryResult) -> None:
-        self._database.execute("INSERT INTO answers VALUES (?, ?)", (place, msgspec.msgpack.encode(result)))
+    def note(self, number: int, result: QueryResult) -> None:
+        self._execute("REPLACE INTO results VALUES (?, ?)", number, msgspec.msgpack.encode(result))
+
+    def forget(self, numbers: list[int]) -> None:
+        self._execute("DELETE FROM results WHERE number IN (SELECT value FROM json_each(?))", str(numbers))
 
     def write(self, data: bytes) -> None:
-        self._stream.write(data)
-        self._stream.flush()
+        try:
+            self._stream.write(data)
+            self._stream.flush()
+        except OSError as error:
+            raise self._unwritable(error.strerror) from None
         self._size, self._checksum = self._size + len(data), zlib.crc32(data, self._checksum)
 
-    def commit(self, steering: State) -> None:
-        """End a block whose rows are all written, and counted in the checkpoint's summary."""
+    def commit(self, steering: State, done: int) -> None:
+        """Set a checkpoint, now that `done` queries are written and counted in its summary."""
         os.fsync(self._stream.fileno())
         self.checkpoint.steering, self.checkpoint.size, self.checkpoint.checksum = steering, self._size, self._checksum
-        self._save()
+        self._save(done)
 
-    def _save(self) -> None:
-        with self._database as change:
-            change.execute("BEGIN")
-            change.execute("DELETE FROM answers")
-            change.execute("REPLACE INTO checkpoint VALUES (1, ?)", (msgspec.msgpack.encode(self.checkpoint),))
+    def _save(self, done: float) -> None:
+        self._execute("BEGIN")
+        self._execute("DELETE FROM results WHERE number < ?", done)
+        self._execute("REPLACE INTO checkpoint VALUES (1, ?)", msgspec.msgpack.encode(self.checkpoint))
+        self._execute("COMMIT")
+
+    def _execute(self, statement: str, *values: object) -> sqlite3.Cursor:
+        try:
+            return self._database.execute(statement, values)
+        except sqlite3.Error as error:
+            raise self._unwritable(error) from None
+
+    def _unwritable(self, cause: object) -> DataError:
+        return DataError(f"cannot write {self._output} ({cause}); is the disk full? Run the batch again to go on")
 
     def _lock(self) -> sqlite3.Connection:
         folder = progress_folder(self._output)
@@ -125,7 +141,7 @@ class Journal:
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA auto_vacuum = FULL;"
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                 "CREATE TABLE IF NOT EXISTS checkpoint (one INTEGER PRIMARY KEY, state BLOB);"
-                "CREATE TABLE IF NOT EXISTS answers (place INTEGER PRIMARY KEY, answer BLOB);"
+                "CREATE TABLE IF NOT EXISTS results (number INTEGER PRIMARY KEY, result BLOB);"
             )
         except sqlite3.Error as error:
             database.close()

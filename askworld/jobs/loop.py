@@ -1,45 +1,69 @@
 """The loop that drives every job: set the limits for a block of queries, run it, and make its verdicts."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice, takewhile
+from typing import Protocol, TypeVar
 
+from askworld.certify.traffic import JUDGED_TOGETHER
 from askworld.core.answer import Answer, QueryResult
-from askworld.core.episode import Limits
-from askworld.core.errors import DataError
-from askworld.core.query import Budget
+from askworld.core.query import Budget, Limits
 from askworld.runtime.account import SpendAccount
 from askworld.world.steering import Steering
 
-SMALLEST_BLOCK = 32
+FIRST_BLOCK, LARGEST_BLOCK = 128, 4096  # small blocks let the pace correct itself early
+SMALLEST_CAPPED_BLOCK = 32
+MOST_HELD = 4 * LARGEST_BLOCK
 
 Item = TypeVar("Item")
+Item_contra = TypeVar("Item_contra", contravariant=True)
+
+
+class BlockRunner(Protocol[Item_contra]):
+    """Polls for queries, live or in a recording. It pays from `account`, and shows each result to the monitor."""
+
+    account: SpendAccount
+
+    def run(self, queries: Sequence[Item_contra], limits: Mapping[str, Limits]) -> list[QueryResult]:
+        """A result for each query, under the limits of its predicate."""
+
+    def discard(self, queries: Sequence[Item_contra], results: Sequence[QueryResult]) -> None:
+        """Forget results, since their queries will be run again."""
 
 
 def answer_in_blocks(
-    queries: Iterable[Item],
-    count: int,
-    run: Callable[[Sequence[Item], Limits], list[QueryResult]],
-    steering: Steering,
-    budget: Budget,
-    account: SpendAccount | None = None,
-    done: int = 0,
+    queries: Iterable[Item], count: int, runner: BlockRunner[Item], steering: Steering, budget: Budget, done: int = 0
 ) -> Iterator[list[Answer]]:
     """Answer `count` queries in order, of which an earlier run has `done` some and left the rest in `queries`.
 
-    `run` polls for a block, live or in a recording. What is left in the `account` is spread over the queries to come.
+    What is left under the account's cap is spread over the queries to come. A result is held back until its resources
+    are known not to have changed, and is run again if one had.
     """
-    remaining = iter(queries)
+    remaining, account, monitor = iter(queries), runner.account, steering.monitor
+    held_queries: list[Item] = []
+    held: list[QueryResult] = []
     while (to_ask := count - done) > 0:
-        size, paced = min(steering.block_rows(budget, done), to_ask), budget
-        if account is not None and account.cap < math.inf:
-            paced = replace(budget, mean_spend=min(budget.mean_spend, account.left / to_ask))
+        size = min(max(FIRST_BLOCK, done // 4), LARGEST_BLOCK, to_ask)
+        if account.cap < math.inf:
             # A block may miss its share by far in a sorted table, so leave many more rows to make up for it.
-            size = min(size, max(SMALLEST_BLOCK, to_ask // 8))
-        if not (block := list(islice(remaining, size))):
-            raise DataError("the table of queries was changed while the batch ran")
-        limits = steering.limits(paced)
-        yield steering.conclude(run(block, limits), paced, limits)
-        done += len(block)
+            size = min(size, max(SMALLEST_CAPPED_BLOCK, to_ask // 8))
+        share, spent = account.left / to_ask, account.spent
+        limits = {predicate: steering.limits(budget, predicate, share) for predicate in steering.catalog.predicates}
+        results = runner.run(block := list(islice(remaining, size)), limits)
+        steering.pace(results, budget, max(account.spent - spent, sum(result.spent for result in results)), share)
+        held_queries += block
+        held += results
+        done += size
+
+        while monitor.changes and (tainted := [place for place, result in enumerate(held) if monitor.tainted(result)]):
+            again = [held_queries[place] for place in tainted]
+            runner.discard(again, [held[place] for place in tainted])
+            for place, result in zip(tainted, runner.run(again, limits), strict=True):
+                held[place] = result
+        ready = len(held)
+        if done < count:  # the last rows wait for the next, which may show that the base rate has moved
+            ready = max(len(list(takewhile(monitor.confirmed, held))), ready - MOST_HELD)
+            ready = min(ready, len(held) - JUDGED_TOGETHER) // JUDGED_TOGETHER * JUDGED_TOGETHER
+        if ready > 0:
+            yield steering.verdicts.answers(held[:ready], budget, held[ready:])
+            del held_queries[:ready], held[:ready]

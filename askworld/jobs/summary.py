@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
+from askworld.certify.monitor import ChangeMonitor, advice
 from askworld.core.answer import Answer
+from askworld.core.errors import listed
 
 
 class Summary(msgspec.Struct):
@@ -15,6 +17,7 @@ class Summary(msgspec.Struct):
         rows: All of them: `yes`, `no`, `unknown`, and `bad` ones that could not be asked.
         spent: With the polls that were in flight when a run was stopped.
         failed_polls: Errors and timeouts, by resource.
+        changed: The resources whose responses stopped fitting their recording.
         resumed: The rows that were already answered when this run began.
         note: Why a precision could not be certified.
         answers: Kept only when there is no output file.
@@ -27,6 +30,7 @@ class Summary(msgspec.Struct):
     bad: int = 0
     spent: float = 0.0
     failed_polls: dict[str, int] = {}
+    changed: list[str] = []
     resumed: int = 0
     note: str | None = None
     answers: list[Answer] = []
@@ -43,7 +47,12 @@ class Summary(msgspec.Struct):
         ]
         if self.failed_polls:
             parts.append("failed polls: " + ", ".join(f"{name} {n:,}" for name, n in self.failed_polls.items()))
+        if self.changed:
+            parts.append(f"changed since recording: {listed(self.changed)}; {advice(self.changed)}")
         return "; ".join(parts)
+
+    def note_changes(self, monitor: ChangeMonitor) -> None:
+        self.changed = sorted({*self.changed, *(change.resource for change in monitor.changes)})
 
     def count(self, answers: Sequence[Answer], bad: int) -> None:
         verdicts = Counter(answer.verdict for answer in answers)

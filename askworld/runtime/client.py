@@ -67,7 +67,7 @@ class ResourceClient:
     def submit(self, poll: PendingPoll) -> None:
         """Make one attempt at a poll."""
         request, now = poll.request, self.now()
-        key = request.predicate, request.instance, *request.fields.items()
+        key = _key(request)
         if self.resource.cache_size and (cached := self._cache.get(key)) is not None:
             poll.begin_attempt(now, pays=False)
             self._deliver(poll, cached.copy(), now)
@@ -105,11 +105,14 @@ class ResourceClient:
         if poll.is_overdue(now, timed_out=timed_out) and self._close(call := self._call_of[poll]):
             self.breaker.failed(poll.owner.number, "no response in time", call.sent_at, now, len(self._joinable))
 
-    async def poll_once(self, request: Request, timeout: float = 30.0) -> PollTrace | None:
+    async def poll_once(self, request: Request, timeout: float = 30.0, *, fresh: bool = False) -> PollTrace | None:
         """Make one poll outside any query, however long it must queue. Each attempt gets `timeout` seconds once sent.
 
-        Returns the last attempt, with the price of them all, or None if the account could not pay for any.
+        Returns the last attempt, with the price of them all, or None if the account could not pay for any. A `fresh`
+        poll is not answered from the cache.
         """
+        if fresh:
+            self._cache.pop(_key(request), None)
         owner, ended = PollOwner(self.now()), asyncio.Event()
         seconds, price = self.resource.cost_of(request.predicate)
         self.submit(poll := PendingPoll(owner, self.resource, request, Cost(seconds, float(price)), ended.set))
@@ -236,6 +239,10 @@ async def open_clients(
             await started.enter_async_context(client.runner)
             started.callback(client.limiter.close)
         yield clients
+
+
+def _key(request: Request) -> Hashable:
+    return request.predicate, request.instance, *request.fields.items()
 
 
 def _shared(resource: Resource, key: str, share: float) -> int | None:

@@ -2,22 +2,24 @@
 
 import asyncio
 import math
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import compress
 
 import numpy as np
 
-from askworld.core.answer import QueryResult, Scores
+from askworld.certify.monitor import ChangeMonitor
+from askworld.certify.ranges import ScoreRanges
+from askworld.core.answer import OUTSIDE_RANGE, SET_ASIDE, Hindrance, PollTrace, QueryResult
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
-from askworld.core.episode import REASONS, Episode, Limits, draws
+from askworld.core.episode import REASONS, Episode, draws
 from askworld.core.errors import QueryError
 from askworld.core.policy import Policy, Step, step
-from askworld.core.query import Query
+from askworld.core.query import Limits, Query
 from askworld.core.resource import Request
 from askworld.core.status import ERROR, NOT_MADE, OK, UNAVAILABLE
-from askworld.runtime.account import SpendAccount
 from askworld.runtime.client import ResourceClient
 from askworld.runtime.clock import running_clock
 from askworld.runtime.lag import LagMonitor
@@ -25,6 +27,8 @@ from askworld.runtime.latency import LatencyTracker
 from askworld.runtime.live_query import NO_ROW, LiveQuery, SharedEpisode, rows_of
 from askworld.runtime.pauses import BlasThreads
 from askworld.runtime.pending_poll import PendingPoll
+
+MOST_UNOBSERVED = 256
 
 
 class Engine:
@@ -36,9 +40,17 @@ class Engine:
         costs: Costs,
         policy: Policy,
         clients: Mapping[str, ResourceClient],
-        account: SpendAccount,
+        ranges: ScoreRanges,
+        monitor: ChangeMonitor,
     ) -> None:
-        self.catalog, self.clients, self.account, self._policy = catalog, clients, account, policy
+        self.catalog, self.clients, self._policy, self._ranges, self._monitor = (
+            catalog,
+            clients,
+            policy,
+            ranges,
+            monitor,
+        )
+        self.account = next(iter(clients.values())).account
         self.loop, self.now = asyncio.get_running_loop(), running_clock()
         self.live: dict[asyncio.Future[QueryResult], LiveQuery] = {}
         self.ended = 0
@@ -54,6 +66,7 @@ class Engine:
         )
         self._blas = BlasThreads()
         self._woken: dict[LiveQuery, None] = {}  # in order, so that polls queue in the order of their queries
+        self._unobserved: deque[asyncio.Future[QueryResult]] = deque()  # in order of starting
         self._turn_coming = self._closed = False
         # One timer serves every query, since nearly all of them get their response first.
         self._alarm: asyncio.TimerHandle | None = None
@@ -65,13 +78,17 @@ class Engine:
             raise QueryError("the world has been closed")
         if asyncio.get_running_loop() is not self.loop:
             raise QueryError("a world works only on the event loop that opened it; use plain `with` for threads")
-        self.catalog.predicate_number(query.predicate)
-        live = LiveQuery(query, limits, began, min(float(limits.max_spend), self.account.left), self._lag)
+        live = LiveQuery(query, limits, began, min(limits.max_spend, self.account.left), self._lag)
         live.future.add_done_callback(self._release)
-        self._lag.start(float(limits.deadline), began)
+        self._lag.start(limits.deadline, began)
         self.live[live.future] = live
+        self._unobserved.append(live.future)
         self._wake(live)
         return live.future
+
+    def leave_out(self, resource: str) -> None:
+        """Poll a resource no more, without counting it as unavailable."""
+        self._served[self.catalog.polls_of[resource]] = False
 
     def close(self) -> None:
         self._closed = True
@@ -140,19 +157,23 @@ class Engine:
             self._fail(due, error)
 
     def _begin(self, new: Sequence[LiveQuery]) -> Episode:
-        now, available = self.now(), self._served.copy()
-        for name, client in self.clients.items():
-            if client.breaker.resting(now):
-                available[self.catalog.polls_of[name]] = False
-                for live in new:
-                    live.unavailable[name] = "failing"
+        now, available = self.now(), self._served
+        out: dict[str, Hindrance] = {
+            name: "failing" for name, each in self.clients.items() if each.breaker.resting(now)
+        }
+        if out or self._monitor.changed:
+            available = np.tile(available, (len(new), 1))
+            for live, own in zip(new, available, strict=True):
+                live.unavailable = {**dict.fromkeys(self._monitor.changed, "changed"), **out}
+                for name in out if self._monitor.is_probe() else live.unavailable:
+                    own[self.catalog.polls_of[name]] = False
         limits = [(live.due - live.began, live.account.cap, *live.limits[2:]) for live in new]
         return Episode.begin(
             self.catalog,
             self._latency.costs(now),
             np.array([self.catalog.predicate_number(live.query.predicate) for live in new]),
             draws([live.query[:2] for live in new]),
-            Limits(*(limits[0] if len(new) == 1 else np.array(limits).T)),
+            limits[0] if len(new) == 1 else np.array(limits).T,
             available,
         )
 
@@ -187,11 +208,24 @@ class Engine:
 
     def _finish(self, ending: Sequence[LiveQuery], batch: Episode, taken: Step) -> None:
         beliefs = compress(zip(taken.belief.tolist(), taken.settled.tolist(), strict=True), taken.done.tolist())
+        now = self.now()
         for live, (belief, settled), reason in zip(ending, beliefs, taken.reasons(batch).tolist(), strict=True):
-            now = self.now()
             self._release(live.future, cancel=False)
             capped = not settled and "total spend" in live.unavailable.values()
-            live.future.set_result(live.result(belief, "budget" if capped else REASONS[reason], now))
+            result = live.result(belief, "budget" if capped else REASONS[reason], now, batch.costs.total_price)
+            if any(fields := tuple(map(live.query.fields.get, self._monitor.identifying_fields))):
+                result.entity = hash(fields)
+            result.serial = next(self._monitor.serials)
+            live.future.set_result(result)
+        self._show_monitor()
+
+    def _show_monitor(self) -> None:
+        """Pass results on in the order of their queries, but for any that holds up too many others."""
+        waiting, results = self._unobserved, []
+        while waiting and (waiting[0].done() or len(waiting) - len(self.live) > MOST_UNOBSERVED):
+            if (future := waiting.popleft()).done() and not future.cancelled() and not future.exception():
+                results.append(future.result())
+        self._monitor.observe(results)
 
     def _fail(self, queries: Sequence[LiveQuery], error: Exception) -> None:
         for live in queries:
@@ -206,6 +240,8 @@ class Engine:
         future.remove_done_callback(self._release)
         for number, poll in live.polls.items():
             in_flight = poll.sent_at is not None
+            if poll.is_overdue(self.now(), timed_out=live.expired):
+                live.failed.append(poll.resource.name)
             self._client_of[number].abandon(poll, timed_out=live.expired, cancel=cancel)
             if in_flight:
                 self._latency.observe(number, poll)
@@ -229,18 +265,25 @@ class Engine:
         if poll.trace is None:
             self._go_without(live, number, poll)
         else:
-            episode.status[live.row, number] = OK if poll.trace.status == "ok" else ERROR
-            self._write_scores(live.row, number, poll.trace.scores)
             self._latency.observe(number, poll)
+            if poll.trace.status == "ok":
+                self._screen(live, number, poll.trace)
+            elif not poll.trace.refused_request:
+                live.failed.append(poll.resource.name)
+            episode.status[live.row, number] = OK if poll.trace.status == "ok" else ERROR
         if not (live.gathering and poll.trace is not None and live.polls):
             self._wake(live)
 
-    def _write_scores(self, row: int, poll: int, scores: Scores) -> None:
-        numbers: Mapping[tuple[int, str, str], int] = self.catalog.feature_numbers  # type: ignore[assignment]
-        for about, score in scores.items():
-            for signal, value in score.items() if isinstance(score, dict) else (("", score),):
-                if (feature := numbers.get((poll, about, signal))) is not None:
-                    self._shared.episode.scores[row, feature] = value
+    def _screen(self, live: LiveQuery, number: int, trace: PollTrace) -> None:
+        """Write a response's scores into the query's row, unless it is no evidence."""
+        if (scores := self._ranges.features(number, trace.scores)) is None:
+            trace.status, trace.error = "error", OUTSIDE_RANGE
+        elif trace.resource in self._monitor.changed:
+            trace.status, trace.error = "error", SET_ASIDE
+            live.unavailable[trace.resource] = "changed"
+        else:
+            for feature, value in scores:
+                self._shared.episode.scores[live.row, feature] = value
 
     def _go_without(self, live: LiveQuery, number: int, poll: PendingPoll) -> None:
         assert poll.hindrance is not None

@@ -58,20 +58,20 @@ class Limiter:
         self._busy = 0
         self._now = running_clock()
         self._queue: OrderedDict[Send, None] = OrderedDict()
-        self._quiet_until = self._last_sent = -math.inf
+        self.quiet_until = self._last_sent = -math.inf
         self._seconds = seconds  # that a call holds its slot, as a moving average
         self._admitting: asyncio.Task[None] | None = None
         self._freed = asyncio.Event()
 
     def has_room(self, now: float) -> bool:
         """Whether a call can skip the queue. Under a rate limit none can, as the throttler has to be awaited."""
-        return self.rate is None and not self._queue and self._busy < self.slots and self._quiet_until <= now
+        return self.rate is None and not self._queue and self._busy < self.slots and self.quiet_until <= now
 
     def wait(self, now: float) -> float:
         """Seconds until a call that came now would be sent."""
         # Slots that have been stuck for a while will likely stay stuck as long again.
         stuck = now - self._last_sent if self._busy >= self.slots else 0.0
-        return max(self.backlog(0), self._quiet_until - now, stuck)
+        return max(self.backlog(0), self.quiet_until - now, stuck)
 
     def backlog(self, coming: int) -> float:
         """The wait that the declared limits alone would cause, if `coming` more calls came first."""
@@ -102,7 +102,7 @@ class Limiter:
 
     def keep_quiet(self, seconds: float) -> None:
         """Send nothing for a while, not even the call that is already waiting on the throttler."""
-        self._quiet_until = max(self._quiet_until, self._now() + seconds)
+        self.quiet_until = max(self.quiet_until, self._now() + seconds)
         if self._queue:
             self.close()
             self._admitting = asyncio.create_task(self._admit())
@@ -118,7 +118,7 @@ class Limiter:
             if self._busy >= self.slots:
                 self._freed.clear()
                 await self._freed.wait()
-            elif (pause := self._quiet_until - self._now()) > 0:
+            elif (pause := self.quiet_until - self._now()) > 0:
                 await asyncio.sleep(max(pause, 0.001))
             else:
                 if self.rate:

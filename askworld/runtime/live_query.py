@@ -8,25 +8,27 @@ import numpy as np
 
 from askworld.core.answer import Hindrance, QueryResult, Reason
 from askworld.core.arrays import Ints
-from askworld.core.episode import Episode, Limits
-from askworld.core.query import Query
+from askworld.core.episode import Episode
+from askworld.core.query import Limits, Query
 from askworld.runtime.clock import rounded
 from askworld.runtime.lag import LagMonitor
 from askworld.runtime.pending_poll import PendingPoll, PollOwner
 
 NO_ROW = -1
+SHORTENED = 0.9  # a query that had less than this share of its deadline counts as having had a shorter one
 
 
 class LiveQuery(PollOwner):
     """A query in progress. What the policy may see of it is in row `row` of the shared episode."""
 
     def __init__(self, query: Query, limits: Limits, began: float, max_spend: float, lag: LagMonitor) -> None:
-        deadline = float(limits.deadline)
+        deadline = limits.deadline
         super().__init__(began, began + deadline - lag.margin(deadline, began), max_spend)
         self.query, self.limits, self._lag = query, limits, lag
         self.row = NO_ROW
         self.polls: dict[int, PendingPoll] = {}  # in flight, by number
         self.unavailable: dict[str, Hindrance] = {}
+        self.failed: list[str] = []
         self.future: asyncio.Future[QueryResult] = asyncio.get_running_loop().create_future()
         self.wake_at = math.inf  # when it is to be stepped again even if nothing lands
         self.gathering = False  # whether it waits for all its polls, not only the next
@@ -46,17 +48,24 @@ class LiveQuery(PollOwner):
 
     def widen_margin(self, now: float) -> None:
         """End earlier, if the loop now runs later than when the query began."""
-        deadline = float(self.limits.deadline)
+        deadline = self.limits.deadline
         self.due = min(self.due, self.began + deadline - self._lag.margin(deadline, now))
         self.wake_at = min(self.wake_at, self.due)
 
-    def result(self, belief: float, reason: Reason, now: float) -> QueryResult:
+    def result(self, belief: float, reason: Reason, now: float, total_price: float) -> QueryResult:
+        """`total_price` is that of all polls together, past which a cap makes no difference."""
         predicate, instance, _ = self.query
         responded = "ok" in [trace.status for trace in self.traces]
         spent, seconds = abs(round(self.account.spent, 9)), rounded(now - self.began)
-        return QueryResult(
-            instance, predicate, belief, responded, reason, spent, seconds, self.traces, self.unavailable or None
-        )
+        limits = self.limits
+        # The certificate is for what it could really use: the total cap, or a slow loop, may have left it less.
+        money = spent if "total spend" in self.unavailable.values() else self.account.cap
+        if money < min(limits.max_spend, total_price):
+            limits = limits._replace(max_spend=money)
+        if self.due - self.began < SHORTENED * limits.deadline:
+            limits = limits._replace(deadline=float(f"{self.due - self.began:.2g}"))
+        ending = self.traces, self.unavailable or None, limits, self.failed or None
+        return QueryResult(instance, predicate, belief, responded, reason, spent, seconds, *ending)
 
 
 class SharedEpisode:

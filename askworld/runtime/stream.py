@@ -7,12 +7,9 @@ from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from functools import partial
 
 from askworld.core.answer import QueryResult
-from askworld.core.episode import Limits
-from askworld.core.query import Query
+from askworld.core.query import Limits, Query
 from askworld.runtime.client import ResourceClient
 from askworld.runtime.engine import Engine
-
-Started = tuple[asyncio.Future[QueryResult], Limits]
 
 # Answers that may wait behind a slow one, for each query that may run.
 READ_AHEAD = 10
@@ -24,12 +21,12 @@ LONGEST_PAUSE = 0.02
 async def stream(
     engine: Engine,
     queries: AsyncIterable[Query],
-    limits: Callable[[], Limits],
+    limits: Callable[[str], Limits],
     at_once: int,
     on_result: Callable[[int, QueryResult], None] | None = None,
-) -> AsyncGenerator[tuple[QueryResult, Limits]]:
-    """Each result, with the limits that it ran under. An error in `queries` is raised after the answers before it."""
-    started: asyncio.Queue[Started | None] = asyncio.Queue()
+) -> AsyncGenerator[QueryResult]:
+    """Each result, under the `limits` of its predicate. An error in `queries` comes after the results before it."""
+    started: asyncio.Queue[asyncio.Future[QueryResult] | None] = asyncio.Queue()
     faults: list[Exception] = []
     running, unread = asyncio.Semaphore(at_once), asyncio.Semaphore(READ_AHEAD * at_once)
 
@@ -47,11 +44,11 @@ async def stream(
             async for query in queries:
                 await unread.acquire()
                 await running.acquire()
-                while pause := _hold_off(engine, float((current := limits()).deadline)):
+                while pause := _hold_off(engine, (current := limits(query.predicate)).deadline):
                     await asyncio.sleep(pause)
                 result = engine.start(query, current, engine.now())
                 result.add_done_callback(partial(report, next(places)))
-                started.put_nowait((result, current))
+                started.put_nowait(result)
         finally:
             started.put_nowait(None)
 
@@ -59,29 +56,44 @@ async def stream(
     feeder = asyncio.create_task(feed())
     try:
         while item := await started.get():
-            result = await item[0]
+            result = await item
             if faults:
                 raise faults[0]
-            yield result, item[1]
+            yield result
             unread.release()
         await feeder
+        await asyncio.sleep(0)  # for the last results' `report`
+        if faults:
+            raise faults[0]
     finally:
         _discard(feeder)
         while not started.empty():
             if item := started.get_nowait():
-                _discard(item[0])
+                _discard(item)
 
 
 def _hold_off(engine: Engine, deadline: float) -> float:
     """Seconds to wait before trying to start another query, which would now have to do without a resource."""
-    breakers = [client.breaker for client in engine.clients.values()]
-    blip = breakers[0].open and all(each.open for each in breakers) and any(each.lately_opened for each in breakers)
-    if blip and (engine.live or all(each.resting(engine.now()) for each in breakers)):
-        return LONGEST_PAUSE  # only probe, or a moment without a network would turn all remaining rows into "unknown"
+    if _all_briefly_out(engine):
+        return LONGEST_PAUSE
     if not engine.limited:
         return 0.0
     excess = max(_likely_wait(engine, client) for client in engine.limited) - deadline / 5
     return min(max(excess, 0.001), LONGEST_PAUSE) if excess > 0 else 0.0
+
+
+def _all_briefly_out(engine: Engine) -> bool:
+    """Whether every resource is failing or has asked for quiet, and one may soon be back.
+
+    Then only probes start, or a moment without a network would turn all the remaining queries into "unknown".
+    """
+    now, soon = engine.now(), False
+    for client in engine.clients.values():
+        breaker, quiet = client.breaker, client.limiter.quiet_until - now
+        if quiet <= 0 and not (breaker.open and (engine.live or breaker.resting(now))):
+            return False
+        soon |= quiet <= LONGEST_HOLD if quiet > 0 else breaker.lately_opened
+    return soon
 
 
 def _likely_wait(engine: Engine, client: ResourceClient) -> float:

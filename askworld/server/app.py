@@ -14,6 +14,7 @@ import msgspec
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from askworld.certify.monitor import advice
 from askworld.core.errors import ConfigError, QueryError
 from askworld.core.query import Budget
 from askworld.server.metrics import ServerMetrics
@@ -121,7 +122,10 @@ class Routes:
         return await self._answer(ask, budget)
 
     async def health(self, request: web.Request) -> web.Response:
-        return _json_response(Health("ok", [] if self._auth_refusal(request) else self._world.failing))
+        if self._auth_refusal(request):
+            return _json_response(Health("ok", []))
+        changed = self._world.changed_resources
+        return _json_response(Health("ok", self._world.failing, changed, advice(changed) if changed else None))
 
     async def metrics(self, request: web.Request) -> web.Response:
         if status := self._auth_refusal(request):

@@ -5,6 +5,7 @@ from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
+from askworld.certify.monitor import advice
 from askworld.core.answer import Answer
 from askworld.world import World
 
@@ -33,6 +34,12 @@ class ServerMetrics:
         self._seconds = histogram("answer_seconds", "Time to an answer.")
         self._poll_seconds = cache(histogram("poll_seconds", "Time to a response.", "resource").labels)
         self._failing = Gauge("askworld_failing", "1 while its breaker is open.", ["resource"], registry=registry)
+        self._changed = Gauge(
+            "askworld_changed",
+            f"1 while it is unlike its recording; {advice(['RESOURCE'])}.",
+            ["resource"],
+            registry=registry,
+        )
         Gauge("askworld_running", "Queries in progress.", registry=registry).set_function(running)
         Gauge("askworld_spent", "The sum that the total cap counts.", registry=registry).set_function(
             lambda: world.spent
@@ -52,4 +59,5 @@ class ServerMetrics:
     def text(self) -> bytes:
         for resource in self._world.model.catalog.resources:
             self._failing.labels(resource).set(resource in self._world.failing)
+            self._changed.labels(resource).set(resource in self._world.changed_resources)
         return generate_latest(self._registry)

@@ -33,6 +33,7 @@ class Ask(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     concurrency: Annotated[int | None, Meta(description="Most polls in flight.")] = None
     precision: Annotated[float | dict[str, float] | None, Meta(description="Say unknown unless this sure.")] = None
     base_rate: Annotated[float | None, Meta(description="Share of queries that are true.")] = None
+    stream: Annotated[str | None, Meta(description="Names traffic whose base rate is its own.")] = None
 
     def budget(self) -> dict[str, Any]:
         return {name: value for name in self.__struct_fields__[3:] if (value := getattr(self, name)) is not None}
@@ -44,11 +45,13 @@ class Refusal(msgspec.Struct):
     error: str
 
 
-class Health(msgspec.Struct):
-    """The server is up. It plans around the resources that are `failing`."""
+class Health(msgspec.Struct, omit_defaults=True):
+    """The server is up. It plans around the resources that are `failing`, or `changed` since recording."""
 
     status: str
     failing: list[str]
+    changed: list[str] = []
+    advice: str | None = None
 
 
 def openapi(predicates: tuple[str, ...], *, needs_token: bool) -> dict[str, Any]:

@@ -92,12 +92,17 @@ async def _opened(
     with open_account(spending_cap("total_spend", total_spend), ledger) as account:
         async with open_clients(resources, account, share) as clients:
             terms = {resource.name: resource.terms() for resource in resources}
-            engine = Engine(model.catalog, model.costs(terms), model.policy, clients, account)
+            for name in model.expected.graded:
+                clients[name].runner.source.expect_graded_scores()
+            steering = Steering(model, terms)
+            engine = Engine(
+                model.catalog, model.costs(terms), model.policy, clients, model.expected.ranges, steering.monitor
+            )
             if changed := model.catalog.edited_resources(terms):
                 log.warning("changed since recording, so no precision is certified: %s", listed(changed))
             try:
                 with short_collections():
-                    yield World(model, engine, Steering(model, terms))
+                    yield World(model, engine, steering)
             finally:
                 engine.close()
 

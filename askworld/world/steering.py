@@ -1,85 +1,80 @@
-"""What adapts to traffic: the pace of spending, the base rate, and the verdicts that depend on them."""
+"""What adapts to traffic: the pace of spending, the check for changed resources, and the verdicts."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
-from functools import lru_cache
 
+from cachetools import LRUCache
+from msgspec.structs import replace
+
+from askworld.certify.monitor import ChangeMonitor
 from askworld.certify.verdicts import VerdictMaker
 from askworld.core.answer import Answer, QueryResult
 from askworld.core.arrays import State
-from askworld.core.episode import Limits
-from askworld.core.query import Budget
+from askworld.core.query import Budget, Limits
 from askworld.core.resource import Terms
 from askworld.model import Model
 from askworld.world.pace import SpendPacer
 
-FIRST_PACED_BLOCK, VERDICT_BLOCK, LARGEST_BLOCK = 128, 1024, 4096
-MAX_PACES = 256
+MOST_PACERS = 256
 
 
 class Steering:
-    """Follows one stream of queries: a batch, or the life of an open world. The same calls give the same results."""
+    """Follows the queries of one batch, or of one open world. The same calls give the same results."""
 
     def __init__(self, model: Model, resources: Mapping[str, Terms]) -> None:
         """`resources` are those that will be polled: the config's, or in a replay the recording's."""
-        self._has_exchange_rate = model.policy.has_exchange_rate
+        self.catalog, self._has_exchange_rate = model.catalog, model.policy.has_exchange_rate
         self.verdicts = VerdictMaker(model.catalog, model.held_out, resources)
-        self._paces: dict[str, SpendPacer] = {}
+        prior = model.held_out.prior(len(model.catalog.predicates))
+        self.monitor = ChangeMonitor(model.catalog, model.expected.stream, prior)
+        self._pacers = LRUCache[str, SpendPacer](MOST_PACERS)
 
-    def limits(self, budget: Budget) -> Limits:
-        """The limits for queries that start now."""
-        settling = self.verdicts.settling(budget) if budget.precision else ()
-        if not self._is_paced(budget):
-            cap = min(budget.max_spend, budget.mean_spend)
-            return Limits(budget.deadline, cap, budget.concurrency, math.inf, *settling)
-        aim = self._pace(budget).aim(budget.mean_spend)
-        return Limits(budget.deadline, budget.max_spend, budget.concurrency, aim, *settling)
+    def limits(self, budget: Budget, predicate: str, mean_spend: float = math.inf) -> Limits:
+        """The limits for a query that starts now. A `mean_spend` below the budget's own takes its place."""
+        number, mean_spend = self.catalog.predicate_number(predicate), min(mean_spend, budget.mean_spend)
+        limits = self._asked(budget, mean_spend)
+        if budget.precision:
+            if len(self.verdicts.uncertified(limits, budget, number)) == len(budget.precision):
+                return limits._replace(max_spend=0.0, mean_spend=math.inf)  # no response could lead to a verdict
+            limits = self.verdicts.settling(limits, budget, number)
+        if limits.mean_spend < math.inf:
+            limits = Limits(*limits[:3], self._pacer(budget).aim(mean_spend), *limits[4:])
+        return limits
 
-    def conclude(self, results: Sequence[QueryResult], budget: Budget, limits: Limits) -> list[Answer]:
-        """Learn from queries that ran under `limits`, and give their answers."""
-        if results and self._is_paced(budget):
-            spent = sum(result.spent for result in results)
-            self._pace(budget).observe(len(results), spent, budget.mean_spend, float(limits.mean_spend))
-        return self.verdicts.answers(results, budget, limits)
+    def pace(self, results: Sequence[QueryResult], budget: Budget, spent: float, mean_spend: float = math.inf) -> None:
+        """Learn what queries that started under the same `limits` have `spent`."""
+        if aims := [aim for result in results if (aim := result.limits.mean_spend) < math.inf]:
+            self._pacer(budget).observe(len(aims), spent, min(mean_spend, budget.mean_spend), aims[0])
 
-    def why_no_verdict(self, budget: Budget) -> str | None:
-        """Why neither class can be certified, if that is so before anything is polled."""
-        return self.verdicts.why_none(budget, self.limits(budget)) if budget.precision else None
+    def answer(self, result: QueryResult, budget: Budget) -> Answer:
+        """Learn from one query, and answer it. There is no verdict if it rests on a resource that had changed."""
+        self.pace([result], budget, result.spent)
+        if self.monitor.changes and (changed := self.monitor.tainted(result)):
+            unavailable = (result.unavailable or {}) | dict.fromkeys(changed, "changed")
+            result = replace(result, responded=False, reason="uncertified", unavailable=unavailable)
+        return self.verdicts.answers([result], budget)[0]
 
-    def block_rows(self, budget: Budget, rows_done: int) -> int:
-        """How many rows of a batch to run under one `limits` and `conclude` together next."""
-        if budget.precision is None and not self._is_paced(budget):
-            return LARGEST_BLOCK
-        # Small blocks let the pace correct itself early, but a base rate needs many rows before the first verdict.
-        least = VERDICT_BLOCK if budget.precision else FIRST_PACED_BLOCK
-        return min(max(least, rows_done // 4 // least * least), LARGEST_BLOCK)
+    def uncertified(self, budget: Budget, predicate: str) -> tuple[str, ...]:
+        """Why each class that cannot be certified cannot, as far as is known before anything is polled."""
+        limits = self._asked(budget, budget.mean_spend)
+        return self.verdicts.uncertified(limits, budget, self.catalog.predicate_number(predicate))
 
     def state(self) -> State:
-        """JSON values from which a resumed batch carries on as if it had not stopped."""
-        return {
-            "verdicts": self.verdicts.state(),
-            "paces": {kind: astuple(pace) for kind, pace in self._paces.items()},
-        }
+        """Plain values from which a resumed batch carries on. It judges the resources afresh."""
+        return {"verdicts": self.verdicts.state(), "pacers": {key: astuple(each) for key, each in self._pacers.items()}}
 
     def restore(self, state: State) -> None:
         self.verdicts.restore(state["verdicts"])
-        self._paces = {kind: SpendPacer(*pace) for kind, pace in state["paces"].items()}
+        self._pacers.update((key, SpendPacer(*each)) for key, each in state["pacers"].items())
 
-    def _is_paced(self, budget: Budget) -> bool:
-        return self._has_exchange_rate and 0 < budget.mean_spend < math.inf
+    def _asked(self, budget: Budget, mean_spend: float) -> Limits:
+        """A policy with no exchange rate treats a mean spend as a cap."""
+        if self._has_exchange_rate and mean_spend > 0:
+            return Limits(budget.deadline, budget.max_spend, budget.concurrency, mean_spend)
+        return Limits(budget.deadline, min(budget.max_spend, mean_spend), budget.concurrency)
 
-    def _pace(self, budget: Budget) -> SpendPacer:
-        kind = _kind_of(budget)
-        if kind not in self._paces:
-            if len(self._paces) == MAX_PACES:
-                del self._paces[next(iter(self._paces))]
-            self._paces[kind] = SpendPacer()
-        return self._paces[kind]
-
-
-@lru_cache(MAX_PACES)
-def _kind_of(budget: Budget) -> str:
-    """The same for budgets that are alike enough to share a pace."""
-    sizes = math.frexp(budget.deadline)[1], math.frexp(budget.mean_spend)[1], math.frexp(budget.max_spend)[1]
-    return f"{sizes} {budget.concurrency < math.inf} {budget.precision}"
+    def _pacer(self, budget: Budget) -> SpendPacer:
+        if (pacer := self._pacers.get(caller := budget.caller)) is None:
+            pacer = self._pacers[caller] = SpendPacer()
+        return pacer

@@ -1,13 +1,13 @@
 """Asking, from asyncio."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 from typing import Unpack
 
-from askworld.core.answer import Answer, QueryResult
-from askworld.core.episode import Limits
+from askworld.core.answer import Answer
 from askworld.core.errors import QueryError
-from askworld.core.query import Budget, BudgetOptions, Query
+from askworld.core.query import Budget, BudgetOptions
 from askworld.data.queries import FieldValues, Queries, checked_query, each_query
 from askworld.model import Model
 from askworld.runtime.engine import Engine
@@ -37,8 +37,8 @@ class World:
 
     @property
     def changed_resources(self) -> list[str]:
-        """The resources whose scores no longer mean what they did when they were recorded."""
-        return self.steering.verdicts.edited
+        """The resources whose scoring settings, or whose responses, are no longer those that were recorded."""
+        return [*dict.fromkeys(self.steering.verdicts.certificates.edited + self.steering.monitor.changed)]
 
     async def ask(
         self, predicate: str, instance: str, *, fields: FieldValues | None = None, **budget: Unpack[BudgetOptions]
@@ -56,9 +56,9 @@ class World:
         """
         self._home.check()
         began, checked = self.engine.now(), Budget.of(**budget)
-        limits = self.steering.limits(checked)
-        result = await self.engine.start(checked_query(predicate, instance, fields), limits, began)
-        return self.steering.conclude([result], checked, limits)[0]
+        query = checked_query(predicate, instance, fields)
+        result = await self.engine.start(query, self.steering.limits(checked, predicate), began)
+        return self.steering.answer(result, checked)
 
     async def ask_many(
         self, queries: Queries, *, at_once: int = AT_ONCE, **budget: Unpack[BudgetOptions]
@@ -80,15 +80,8 @@ class World:
         checked = Budget.of(**budget)
         if not (isinstance(at_once, int) and at_once >= 1):
             raise QueryError(f"at_once must be a whole number of at least 1, not {at_once!r}")
-        results = stream(self.engine, each_query(queries), lambda: self.steering.limits(checked), at_once)
+        results = stream(self.engine, each_query(queries), partial(self.steering.limits, checked), at_once)
         async with aclosing(results):
-            async for result, limits in results:
-                yield self.steering.conclude([result], checked, limits)[0]
+            async for result in results:
+                yield self.steering.answer(result, checked)
                 self._home.check()
-
-    async def run(
-        self, queries: Sequence[Query], limits: Limits, on_result: Callable[[int, QueryResult], None] | None = None
-    ) -> list[QueryResult]:
-        """Poll for one block of a job. `on_result` hears of each result at once, with its place in `queries`."""
-        async with aclosing(stream(self.engine, each_query(queries), lambda: limits, AT_ONCE, on_result)) as results:
-            return [result async for result, _ in results]

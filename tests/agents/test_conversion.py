@@ -8,7 +8,8 @@ from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
 
 import askworld
-from askworld.core.episode import LAUNCH, Limits
+from askworld.core.episode import LAUNCH
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 from askworld.envs import ID
 from askworld.envs.sb3 import PollingVecEnv

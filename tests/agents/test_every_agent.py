@@ -10,7 +10,7 @@ import pytest
 import askworld
 from askworld.agents.baselines import BASELINES
 from askworld.core.agent import Trained
-from askworld.core.episode import Limits
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 from askworld.registry import registry
 from askworld.training import assemble

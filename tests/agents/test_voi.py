@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import askworld
-from askworld.core.episode import Limits
 from askworld.core.metrics import calibration_error
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 from askworld.core.status import ERROR
 from tests.trained import f1, noisy

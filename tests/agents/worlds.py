@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import askworld
-from askworld.core.episode import Limits
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 
 

@@ -6,11 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from askworld.certify.base_rate import BaseRate
 from askworld.certify.bound import binomial_tail, certified_threshold, what_labels_certify
 from askworld.certify.held_out import BeliefPaths
 from askworld.core.arrays import logit, sigmoid
-from askworld.core.episode import Limits
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 from tests.worlds import InOrder, noisy_world
 
@@ -48,6 +47,11 @@ def test_calls_that_err_together_count_as_fewer():
     assert certified_threshold(odds, right, np.arange(400) // 10, 0.95) == math.inf
 
 
+@pytest.mark.parametrize("instances", [1, 10, 44])
+def test_the_instance_is_the_unit_even_when_no_call_is_wrong(instances):
+    assert certified_threshold(np.full(440, 5.0), np.ones(440, bool), np.arange(440) % instances, 0.95) == math.inf
+
+
 def test_the_preview_says_what_labels_can_show_and_how_many_are_needed():
     line = what_labels_certify(20, 300, (0.95, 0.95))
     assert '0.891 for "yes" and 0.992 for "no"' in line
@@ -60,22 +64,3 @@ def test_a_stored_path_ends_where_a_run_with_that_stopping_rule_does(levels):
     paths = BeliefPaths.of(replay(InOrder(), recording, Limits(concurrency=1)))
     stopped = replay(InOrder(), recording, Limits(30, np.inf, 1, np.inf, *sigmoid(np.array(levels))))
     assert paths.stopped(*levels) == pytest.approx(logit(stopped.belief), abs=1 / 256)
-
-
-def beliefs(rng, rate, count):
-    truth = np.arange(count) < rate * count
-    return sigmoid(2 * (2 * truth - 1 + rng.normal(size=count)))
-
-
-@pytest.mark.parametrize("rate", [0.1, 0.5, 0.8])
-def test_the_base_rate_is_found_from_beliefs_alone(rate):
-    estimator = BaseRate(np.array([0.5]), np.ones(1))
-    estimator.observe(np.zeros(3000, int), beliefs(np.random.default_rng(0), rate, 3000))
-    assert estimator.rate(estimator.estimate()[0]) == pytest.approx(rate, abs=0.025)
-
-
-def test_asking_only_a_rare_predicate_is_not_a_shift():
-    estimator = BaseRate(np.array([0.1, 0.9]), np.full(2, 1e-3))
-    estimator.observe(np.zeros(3000, int), sigmoid(logit(beliefs(np.random.default_rng(0), 0.1, 3000)) + logit(0.1)))
-    assert estimator.estimate() == (0, 0, 0)
-    assert estimator.shift_for(0.1) == 0

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from askworld.core.episode import ANSWER, LAUNCH, WAIT, Limits
+from askworld.core.episode import ANSWER, LAUNCH, WAIT
 from askworld.core.policy import Decision, Policy, carry_out
+from askworld.core.query import Limits
 from askworld.core.replay import Playback, replay
 from tests.worlds import InOrder, MeanScore, recording_of
 

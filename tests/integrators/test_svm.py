@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from askworld.core.arrays import sigmoid
-from askworld.core.episode import Limits
 from askworld.core.errors import ModelError
 from askworld.core.metrics import calibration_error
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 from askworld.integrators import load_integrator
 from askworld.integrators.svm_training import fit_svm

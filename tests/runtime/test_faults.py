@@ -89,7 +89,8 @@ async def test_any_finite_number_is_a_score(result, scope, scores):
     async with world_of(resource(Probe(result), scope=scope)) as world:
         answer = await world.ask("good", "x")
     assert answer.to_dict()["polls"][0]["scores"] == scores
-    assert answer.verdict != "unknown"
+    # The model knows no signal "a", so a response with nothing else is no evidence.
+    assert (answer.verdict == "unknown") == (scores == {"good": {"a": 1.0}})
 
 
 @virtual

@@ -1,5 +1,6 @@
 """The same responses and timings give the same decisions in replay and in the runtime."""
 
+import asyncio
 from dataclasses import replace
 from functools import cache
 from unittest.mock import patch
@@ -11,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import askworld
-from askworld.core.episode import ANSWER, LAUNCH, WAIT, Limits
+from askworld.core.episode import ANSWER, LAUNCH, WAIT
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 from askworld.runtime.lag import LagMonitor
 from askworld.testing import recorded_resources
@@ -99,7 +101,8 @@ def test_replay_and_the_runtime_decide_alike(agent, first, limits):
 
     async def live():
         async with askworld.open(served, resources=recorded_resources(recording())) as world:
-            return await world.run([askworld.Query(item.predicate, item.instance) for item in expected], limits)
+            queries = [askworld.Query(item.predicate, item.instance) for item in expected]
+            return await asyncio.gather(*(world.engine.start(query, limits, world.engine.now()) for query in queries))
 
     # A virtual clock is never late, so it needs no margin.
     with patch.object(LagMonitor, "margin", return_value=0.0):

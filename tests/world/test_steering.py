@@ -8,8 +8,8 @@ import pytest
 import askworld
 from askworld.core.catalog import Catalog
 from askworld.core.query import Budget
-from askworld.core.replay import replay
 from askworld.jobs.loop import answer_in_blocks
+from askworld.jobs.replaying import ReplayRunner
 from askworld.world.steering import Steering
 from tests.trained import noisy
 
@@ -24,23 +24,24 @@ def test():
     return noisy()[1].testing()
 
 
-def run(model, recording, *, block=None, available=None, resumed=False, **options):
-    """Answer the labelled queries block by block, as a batch does."""
-    steering, answers = Steering(model, recording.resources), []
-    if block:
-        steering.block_rows = lambda *_: block
-
-    def replay_block(rows, limits):
-        return replay(model.policy, recording.subset(np.array(rows)), limits, available).results()
-
-    count, budget = len(recording), Budget.of(**options)
-    while len(answers) < count:
-        blocks = answer_in_blocks(range(len(answers), count), count, replay_block, steering, budget, done=len(answers))
-        answers += next(blocks)
+def run(model, recording, *, one_by_one=False, available=None, resumed=False, **options):
+    """Answer the labelled queries as a batch does, or as an open world does."""
+    budget, steering, answers = Budget.of(**options), Steering(model, recording.resources), []
+    queries = list(zip(recording.labels.instance, recording.labels.predicate, strict=True))
+    runner = ReplayRunner(model, recording, steering.monitor)
+    if available is not None:
+        runner.available = available
+    if one_by_one:
+        for first in range(0, len(queries), 10):
+            results = runner.run(queries[first : first + 10], {"good": steering.limits(budget, "good")})
+            answers += [steering.answer(result, budget) for result in results]
+        return answers
+    for block in answer_in_blocks(queries, len(queries), runner, steering, budget):
+        answers += block
         if resumed:
-            state, steering = json.loads(json.dumps(steering.state())), Steering(model, recording.resources)
-            steering.restore(state)
-            steering.block_rows = lambda *_: block
+            saved = json.loads(json.dumps(steering.state()))
+            steering.verdicts = Steering(model, recording.resources).verdicts
+            steering.restore(saved)
     return answers
 
 
@@ -60,7 +61,14 @@ def thinned(recording):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"deadline": 0.45}, {"max_spend": 10}, {"concurrency": 1}, {"available": np.arange(4) != 2}, {"block": 10}],
+    [
+        {},
+        {"deadline": 0.45},
+        {"max_spend": 10},
+        {"concurrency": 1},
+        {"available": np.arange(4) != 2},
+        {"one_by_one": True},
+    ],
 )
 @pytest.mark.parametrize("mean_spend", [0.5, 2.5, 5])
 def test_the_mean_spend_lands_within_a_tenth(model, test, mean_spend, options):
@@ -95,7 +103,7 @@ def test_precision_survives_the_loss_of_the_resource_that_carried_it(model, test
     assert min(precision(answers, test, verdict)[0] for verdict in ("yes", "no")) >= 0.94
 
 
-@pytest.mark.parametrize("options", [{}, {"base_rate": 0.1}, {"block": 5}])
+@pytest.mark.parametrize("options", [{}, {"base_rate": 0.1}, {"one_by_one": True}])
 def test_yes_holds_when_few_queries_are_true(model, test, options):
     rare = thinned(test)
     answers = run(model, rare, precision=0.8, max_spend=4, **options)
@@ -103,7 +111,14 @@ def test_yes_holds_when_few_queries_are_true(model, test, options):
     assert share >= 0.76  # 0.8, less the sampling error of so few calls
     assert calls > 30
     assert answers[-1].base_rate == pytest.approx(0.1, abs=0.03)
-    assert precision(run(model, rare, max_spend=4), rare, "yes")[0] < 0.6
+
+
+def test_the_default_verdict_follows_a_base_rate_that_clearly_differs(model, test):
+    rare = thinned(test)
+    followed, assumed = (run(model, rare, max_spend=4, base_rate=rate) for rate in (None, 0.5))
+    assert precision(assumed, rare, "yes")[0] < 0.6 < 0.75 < precision(followed, rare, "yes")[0]
+    assert np.mean([answer.probability for answer in followed]) == pytest.approx(0.1, abs=0.025)
+    assert {answer.base_rate for answer in run(model, test, max_spend=4)} == {None}
 
 
 def test_too_few_labels_give_unknown_and_say_how_many_are_needed(model, test):
@@ -121,7 +136,7 @@ def test_a_changed_resource_voids_the_certificate(model, test):
 
 
 def test_a_resumed_stream_goes_on_as_if_it_had_not_stopped(model, test):
-    options = {"precision": 0.9, "mean_spend": 3, "block": 200}
+    options = {"precision": 0.9, "mean_spend": 3}
     assert run(model, thinned(test), resumed=True, **options) == run(model, thinned(test), **options)
 
 

@@ -12,7 +12,9 @@ import pytest
 
 import askworld
 from askworld import ConfigError, Query, QueryError
-from askworld.core.episode import Limits
+from askworld.core.query import Limits
+from askworld.data.queries import each_query
+from askworld.runtime.stream import stream
 from tests.rigs import Probe, model_of, most_in_any, now, resource, together, virtual, world_of
 from tests.worlds import InOrder
 
@@ -160,14 +162,18 @@ async def test_a_senseless_query_is_refused_before_any_spending(query, options, 
 
 
 @virtual
-async def test_run_reports_each_answer_as_it_ends_and_stops_if_that_fails():
+async def test_a_stream_reports_each_answer_as_it_ends_and_stops_if_that_fails():
     ended = []
     queries = [Query("good", name) for name in "abc"]
     async with world_of(resource(Probe(seconds=[0.03, 0.01, 0.02] * 2))) as world:
-        answers = await world.run(queries, Limits(), lambda place, answer: ended.append((place, answer)))
+
+        async def run(on_result):
+            return [each async for each in stream(world.engine, each_query(queries), lambda _: Limits(), 9, on_result)]
+
+        answers = await run(lambda place, answer: ended.append((place, answer)))
         assert ended == [(place, answers[place]) for place in (1, 2, 0)]
         with pytest.raises(ZeroDivisionError):
-            await world.run(queries, Limits(), lambda place, answer: 1 / 0)
+            await run(lambda place, answer: 1 / 0)
 
 
 async def test_resources_that_do_not_fit_are_named_and_those_started_are_stopped():

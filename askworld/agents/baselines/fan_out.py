@@ -9,9 +9,10 @@ from askworld.agents.baselines.greedy import greedy_orders, orders_by_cost
 from askworld.agents.ordered import OrderedPolicy
 from askworld.core.agent import Trained
 from askworld.core.arrays import Bools
-from askworld.core.episode import ANSWER, WAIT, Episode, Limits
+from askworld.core.episode import ANSWER, WAIT, Episode
 from askworld.core.metrics import macro_f1
 from askworld.core.policy import Decision, Integrator, Policy
+from askworld.core.query import Limits
 from askworld.core.recording import Recording
 from askworld.core.replay import Replay, replay
 from askworld.core.status import NOT_MADE

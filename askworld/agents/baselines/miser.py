@@ -7,9 +7,9 @@ import numpy as np
 from askworld.agents.base import BuiltinAgent
 from askworld.agents.ordered import END, OrderedPolicy
 from askworld.core.arrays import Bools, Floats, Ints
-from askworld.core.episode import Limits
 from askworld.core.metrics import macro_f1
 from askworld.core.policy import Policy
+from askworld.core.query import Limits
 from askworld.core.recording import Recording
 from askworld.core.replay import replay
 from askworld.integrators.trees import TreeIntegrator

@@ -12,8 +12,7 @@ from askworld.agents.voi.policy import VoiPolicy
 from askworld.core.agent import HeldOut, Trained
 from askworld.core.arrays import Floats
 from askworld.core.costs import Costs
-from askworld.core.episode import Limits
-from askworld.core.query import DEFAULT_DEADLINE
+from askworld.core.query import DEFAULT_DEADLINE, Limits
 from askworld.core.recording import Recording
 from askworld.core.replay import replay
 from askworld.integrators.network_training import NetworkTrainer, single_threaded

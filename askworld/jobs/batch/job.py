@@ -3,9 +3,8 @@
 import hashlib
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from functools import partial
 from itertools import tee
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,19 +14,19 @@ import msgspec
 from threadpoolctl import threadpool_limits
 
 from askworld.core.answer import Answer
-from askworld.core.errors import ConfigError
+from askworld.core.errors import ConfigError, unknown
 from askworld.core.query import Budget, BudgetOptions, spending_cap
 from askworld.core.resource import Resource
 from askworld.data.files import PathLike, check_writable, replacing
 from askworld.data.recording_files import RecordingSource, find_tables, read_recording
 from askworld.data.tables import TableSource
-from askworld.jobs.batch.live import LiveBatch
+from askworld.jobs.batch.live import answer_live
 from askworld.jobs.batch.output import AnswerWriter, format_of
 from askworld.jobs.batch.queries import QueryTable
-from askworld.jobs.batch.replayed import ChunkReplayer, replay_block
 from askworld.jobs.cluster import connected, mapping
 from askworld.jobs.journal import Journal, check_unpaid, discard_progress
 from askworld.jobs.loop import answer_in_blocks
+from askworld.jobs.replaying import ReplayRunner
 from askworld.jobs.summary import Summary
 from askworld.model import Model, as_model
 from askworld.progress import progress
@@ -47,6 +46,8 @@ class BatchSettings(NamedTuple):
     total_spend: float
     overwrite: bool
     ray: str | None
+    without: Collection[str]
+    copy: Path  # where to keep the queries meanwhile
 
 
 def batch(
@@ -60,6 +61,7 @@ def batch(
     total_spend: float | None = None,
     overwrite: bool = False,
     ray: str | None = None,
+    without: Collection[str] = (),
     **budget: Unpack[BudgetOptions],
 ) -> Summary:
     """Answer every row of a table, in order and in bounded memory. A live batch that was stopped goes on where it was.
@@ -74,6 +76,7 @@ def batch(
         total_spend: A hard cap on all runs of this batch together, spread over its rows.
         overwrite: Start again, discarding answers that were paid for.
         ray: The address of a Ray cluster to run on.
+        without: Resources to plan around, such as one that will be down for long.
         **budget: Each query's; see `BudgetOptions`.
 
     Raises:
@@ -89,7 +92,9 @@ def batch(
         recorded = find_tables(Path(replay)) if isinstance(replay, str | os.PathLike) else {}
         check_writable(path, model, queries, *recorded.values())
         limits = Budget.of(**budget), spending_cap("total_spend", total_spend)
-        job = BatchSettings(as_model(model), queries, path, *limits, overwrite, ray)
+        job = BatchSettings(as_model(model), queries, path, *limits, overwrite, ray, without, Path(scratch, "queries"))
+        if strays := [name for name in without if name not in job.model.catalog.resources]:
+            raise ConfigError(unknown("resource", strays[0], job.model.catalog.resources))
         summary = _live(job, config, resources) if replay is None else _replay(job, replay)
         if output is None:
             summary.answers = msgspec.json.Decoder(Answer).decode_lines(path.read_bytes())
@@ -100,7 +105,7 @@ def _replay(job: BatchSettings, source: RecordingSource) -> Summary:
     if not job.overwrite:
         check_unpaid(job.output)
     recording = read_recording(source).aligned(job.model.catalog)
-    queries = QueryTable(job.queries, job.model.catalog.predicate_number, recording.instance_number)
+    queries = QueryTable(job.queries, job.copy, job.model.catalog.predicate_number, recording.instance_number)
     format, summary, account = format_of(job.output)(queries.others), Summary(), SpendAccount(job.total_spend)
     with (
         mapping(job.ray) as mapped,
@@ -112,23 +117,29 @@ def _replay(job: BatchSettings, source: RecordingSource) -> Summary:
     ):
         stream.write(format.header)
         to_ask, to_write = tee(queries)
-        writer, rows = AnswerWriter(to_write, format, stream.write, summary), (row for row in to_ask if not row.fault)
-        run = partial(replay_block, ChunkReplayer(job.model.agent, job.model.policy, recording), mapped, account)
-        steering = Steering(job.model, recording.resources)
-        for answers in answer_in_blocks(rows, queries.askable, run, steering, job.budget, account):
+        writer, steering = (
+            AnswerWriter(to_write, format, stream.write, summary),
+            Steering(job.model, recording.resources),
+        )
+        runner = ReplayRunner(job.model, recording, steering.monitor, account, mapped)
+        runner.available &= [poll.resource not in job.without for poll in recording.catalog.polls]
+        instance, predicate = recording.instance_number, recording.catalog.predicate_number
+        numbered = ((instance(row.instance), predicate(row.predicate)) for row in to_ask if not row.fault)
+        for answers in answer_in_blocks(numbered, queries.askable, runner, steering, job.budget):
             writer.add(answers)
             bar.update(len(answers))
         writer.finish()
     discard_progress(job.output)
+    summary.note_changes(steering.monitor)
     summary.spent = round(account.spent, 9)
     return summary
 
 
 def _live(job: BatchSettings, config: PathLike | None, resources: Sequence[Resource] | None) -> Summary:
     resources = declared_resources(config, resources)
-    queries = QueryTable(job.queries, job.model.catalog.predicate_number)
+    queries = QueryTable(job.queries, job.copy, job.model.catalog.predicate_number)
     format = format_of(job.output)(queries.others)
-    identity = {"table of queries": queries.digest(), "model": _digest(job.model), "budget": repr(job.budget)}
+    identity = {"table of queries": queries.digest.hexdigest(), "model": _digest(job.model), "budget": repr(job.budget)}
     with Journal(job.output, identity, job.overwrite) as journal, ExitStack() as stack:
         summary = journal.checkpoint.summary
         summary.resumed = summary.rows + journal.count_noted()
@@ -141,7 +152,10 @@ def _live(job: BatchSettings, config: PathLike | None, resources: Sequence[Resou
             resources = stack.enter_context(on_workers(resources))
         cap = journal.checkpoint.ledger_start + job.total_spend if job.total_spend < math.inf else None
         opening = open_world(job.model, resources=resources, total_spend=cap, ledger=journal.ledger)
-        LiveBatch(stack.enter_context(BackgroundLoop(opening)), queries, journal, format, job.budget).run()
+        opened = stack.enter_context(BackgroundLoop(opening))
+        for name in job.without:
+            opened.value.engine.leave_out(name)
+        answer_live(opened, queries, journal, format, job.budget)
         return summary
 
 

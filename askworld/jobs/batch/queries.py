@@ -4,8 +4,10 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, count, islice, repeat
+from pathlib import Path
 
 import msgspec
+from msgspec.json import encode
 
 from askworld.core.answer import Answer
 from askworld.core.errors import DataError, QueryError
@@ -22,7 +24,7 @@ log = logging.getLogger("askworld")
 Lookup = Callable[[str], object]
 
 
-class Row(msgspec.Struct, gc=False):
+class Row(msgspec.Struct, gc=False, array_like=True):
     instance: str
     predicate: str
     others: Sequence[str]  # the cells under `QueryTable.others`
@@ -34,36 +36,34 @@ class Row(msgspec.Struct, gc=False):
 
 
 class QueryTable:
-    """Reads the table through once when made, so that nothing is spent on a file that is broken further down.
+    """Reads the table through once, into a temporary file.
 
+    So nothing is spent on a table that is broken further down, and saving it again does not disturb the batch.
     `find_predicate` and `find_instance` raise `QueryError` for a name that cannot be asked about.
+
+    Attributes:
+        digest: The same however the table was saved.
     """
 
-    def __init__(self, source: TableSource, find_predicate: Lookup, find_instance: Lookup = str) -> None:
-        self._table = Table(source, QUERY_COLUMNS, LABEL_COLUMNS)
+    def __init__(self, source: TableSource, copy: Path, find_predicate: Lookup, find_instance: Lookup = str) -> None:
+        self._table, self._copy = Table(source, QUERY_COLUMNS, LABEL_COLUMNS), copy
         self._find_predicate, self._find_instance = find_predicate, find_instance
         self.others = [name for name in self._table.columns if name not in QUERY_COLUMNS]
+        self.predicates: set[str] = set()
         self.count = self.askable = 0
-        self._survey()
+        self.digest = hashlib.sha256(repr(self.others).encode())
+        try:
+            self._survey()
+        except OSError as error:
+            raise DataError(f"cannot copy the queries to {copy.parent}: {error.strerror}") from None
 
     def __iter__(self) -> Iterator[Row]:
-        return chain.from_iterable(map(self._rows, self._table.blocks(lenient=True)))
-
-    def digest(self) -> str:
-        """The same however the table was saved."""
-        digest = hashlib.sha256(repr(self.others).encode())
-        for row in self:
-            digest.update(msgspec.json.encode((row.instance, row.predicate, row.others, row.fault is None)))
-        return digest.hexdigest()
+        with self._copy.open("rb") as stream:
+            yield from chain.from_iterable(map(msgspec.json.Decoder(list[Row]).decode, stream))
 
     def query(self, row: Row) -> Query:
         cells = zip(self.others, row.others, strict=True)
         return Query(row.predicate, row.instance, Fields(cell for cell in cells if cell[0] not in LABEL_COLUMNS))
-
-    def _rows(self, block: RowBlock) -> Iterator[Row]:
-        others = zip(*map(block.text, self.others), strict=True) if self.others else repeat(())
-        faults = map(self._faults(block).get, count())
-        return map(Row, block.text("instance"), block.names("predicate"), others, faults)
 
     def _faults(self, block: RowBlock) -> dict[int, str]:
         """By row, in order."""
@@ -72,13 +72,23 @@ class QueryTable:
         return {row: f"{block.place(row)}: {found[row]}" for row in sorted(found)}
 
     def _survey(self) -> None:
-        """Count the rows, and report the bad ones."""
+        """Copy and count the rows, and report the bad ones."""
         first_faults: list[str] = []
-        for block in self._table.blocks(lenient=True):
-            faults = self._faults(block)
-            self.count += len(block)
-            self.askable += len(block) - len(faults)
-            first_faults += islice(faults.values(), FAULTS_LOGGED - len(first_faults))
+        with self._copy.open("wb") as stream:
+            for block in self._table.blocks(lenient=True):
+                faults = self._faults(block)
+                others = zip(*map(block.text, self.others), strict=True) if self.others else repeat(())
+                rows = list(
+                    map(Row, block.text("instance"), block.names("predicate"), others, map(faults.get, count()))
+                )
+                stream.write(encode(rows) + b"\n")
+                self.digest.update(
+                    encode([(row.instance, row.predicate, row.others, not row.fault) for row in rows])[1:-1] + b","
+                )
+                self.predicates.update(row.predicate for row in rows if not row.fault)
+                self.count += len(block)
+                self.askable += len(block) - len(faults)
+                first_faults += islice(faults.values(), FAULTS_LOGGED - len(first_faults))
         if not self.askable:
             raise DataError(
                 f"{self._table.name}, {first_faults[0]}" if self.count else f"{self._table.name} has no rows"

@@ -27,7 +27,9 @@ def fit_baselines(recording: Recording, model: Model, notes: list[str]) -> dict[
         for name in progress(BASELINES, "fitting baselines"):
             kind = registry().agents[name]
             agent = kind(integrator=model.policy.integrator) if issubclass(kind, FanOut) else kind()
-            fitted[name] = Model(name, data.catalog, data.latency, agent.fit(data, 0), HeldOutEpisodes.measure([]))
+            fitted[name] = Model(
+                name, data.catalog, data.latency, agent.fit(data, 0), HeldOutEpisodes.measure([]), model.expected
+            )
     except DataError as error:
         notes.append(f"No baselines: {error}.")
         return {}

@@ -1,18 +1,15 @@
 """Replaying the test labels under one budget, just as `batch --replay` would."""
 
-from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from askworld.core.answer import QueryResult
 from askworld.core.arrays import Bools, Floats, Ints
-from askworld.core.episode import Limits
 from askworld.core.query import Budget
 from askworld.core.recording import Recording
-from askworld.core.replay import replay_queries
 from askworld.jobs.loop import answer_in_blocks
+from askworld.jobs.replaying import ReplayRunner
 from askworld.model import Model
 from askworld.world.steering import Steering
 
@@ -31,18 +28,13 @@ class Run(NamedTuple):
 
 def run(model: Model, recording: Recording, budget: Budget, available: Bools | None = None) -> Run:
     """`recording` is aligned with the model. `available` can take some polls away."""
-    labels, launches = recording.labels, np.zeros(len(model.catalog.polls), dtype=np.intp)
-
-    def replay_block(block: Sequence[int], limits: Limits) -> list[QueryResult]:
-        rows = np.array(block)
-        instance, predicate, draw = labels.instance[rows], labels.predicate[rows], recording.label_draws[rows]
-        played = replay_queries(model.policy, recording, instance, predicate, limits, available, draw)
-        np.add.at(launches, played.launches.poll, 1)
-        return played.results(traced=False)
-
-    count, steering = len(recording), Steering(model, recording.resources)
-    answers = list(chain.from_iterable(answer_in_blocks(range(count), count, replay_block, steering, budget)))
+    steering = Steering(model, recording.resources)
+    runner = ReplayRunner(model, recording, steering.monitor, traced=False)
+    if available is not None:
+        runner.available = available
+    queries = zip(recording.labels.instance.tolist(), recording.labels.predicate.tolist(), strict=True)
+    answers = list(chain.from_iterable(answer_in_blocks(queries, len(recording), runner, steering, budget)))
     verdict = np.array([answer.verdict for answer in answers])
     probability, spent, seconds = np.array([(answer.probability, answer.spent, answer.seconds) for answer in answers]).T
     note = next((answer.note for answer in answers if answer.note), None)
-    return Run(verdict == "yes", verdict == "no", probability, spent, seconds, launches, note)
+    return Run(verdict == "yes", verdict == "no", probability, spent, seconds, runner.launches, note)

@@ -18,10 +18,14 @@ INSTANCES = [f"i{number}" for number in range(1200)]
 
 # Each call is logged by the process that makes it. The file `kill` names an instance that kills that process, once.
 SOURCES = """
-import asyncio, os, pathlib, signal, time
+import asyncio, os, pathlib, random, signal, time
 
+STRENGTH = {"noise": 0.0, "weak": 0.6, "fair": 1.0, "strong": 2.0}
 HERE = pathlib.Path(__file__).parent
 CALLS = (HERE / "calls").open("a", buffering=1)
+
+def score(name, instance):
+    return random.Random(name + instance).gauss((1 if int(instance[1:]) % 2 else -1) * STRENGTH[name], 1)
 
 def source(name):
     async def poll(predicate, instance):
@@ -30,7 +34,7 @@ def source(name):
             await asyncio.sleep(0.2)  # so that later rows are answered first
             (HERE / "kill").write_text("done")
             os.kill(os.getpid(), signal.SIGKILL)
-        return 1 if int(instance[1:]) % 2 else -1
+        return score(name, instance)
     return poll
 
 noise, weak, fair, strong = map(source, ["noise", "weak", "fair", "strong"])
@@ -60,7 +64,7 @@ def resources(function, **options):
     return [askworld.Resource(name, function, seconds=0.01, price=price, **options) for name, price in PRICES.items()]
 
 
-@pytest.mark.parametrize(("output", "victim"), [("answers.jsonl", "i30"), ("answers.csv", "i700")])
+@pytest.mark.parametrize(("output", "victim"), [("answers.jsonl", "i30"), ("answers.csv", "i900")])
 def test_after_a_kill_no_row_is_lost_doubled_or_bought_twice(cli, calls, output, victim):
     command = *LIVE, "-o", output, "--total-spend", "4800"
     Path("kill").write_text(f"fair {victim}")
@@ -72,8 +76,8 @@ def test_after_a_kill_no_row_is_lost_doubled_or_bought_twice(cli, calls, output,
     run = cli(*command)
     table = pd.read_csv(output) if output.endswith(".csv") else pd.read_json(output, lines=True)
     assert table["instance"].tolist() == INSTANCES
-    assert table["verdict"].tolist() == ["no", "yes"] * 600
-    assert before.count(b"\n") > 0
+    assert (table["verdict"] == ["no", "yes"] * 600).mean() > 0.8
+    assert (before.count(b"\n") > 1) == (victim == "i900")
     assert Path(output).read_bytes().startswith(before)
     made = Counter((name, instance) for name, instance, *_ in calls())
     bought_again = {instance for (_, instance), count in made.items() if count > 1}
@@ -157,24 +161,6 @@ async def test_resources_see_the_fields_but_not_the_label(project):
     assert seen == [{"to": "x"}]
     assert [answer.verdict for answer in summary.answers] == ["yes", "unknown"]
     assert summary.answers[1].note == "row 2: predicate is blank"
-
-
-def test_an_outage_of_everything_stops_the_batch_until_it_is_run_again(answers, monkeypatch):
-    monkeypatch.setattr("askworld.runtime.stream._hold_off", lambda *_: 0)
-    down = True
-
-    async def source(predicate, instance):
-        if down:
-            raise askworld.PollError("down")
-        return 1
-
-    with pytest.raises(askworld.AskWorldError, match="every resource is failing"):
-        askworld.batch("model.askworld", "queries.csv", "answers.jsonl", resources=resources(source))
-    down = False
-    summary = askworld.batch("model.askworld", "queries.csv", "answers.jsonl", resources=resources(source))
-    assert [answer["instance"] for answer in answers()] == INSTANCES
-    assert summary.yes >= 1000
-    assert summary.failed_polls["fair"] > 0
 
 
 def test_limits_hold_across_ray_workers_when_one_is_killed(cli, calls, answers, ray_address):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import askworld
-from askworld.core.episode import Limits
+from askworld.core.query import Limits
 from askworld.core.replay import replay
 from askworld.data.tables import Table
 from askworld.jobs.batch.queries import QueryTable
@@ -95,13 +95,13 @@ def test_other_columns_pass_through_exactly_and_displace_nothing(cli, answers):
     assert row["polls"].split("; ") == [f"{poll['resource']}(good)" for poll in answer["polls"]]
 
 
-def test_a_table_that_shrinks_in_mid_run_stops_the_batch(cli, project, monkeypatch):
+def test_saving_the_table_in_mid_run_changes_nothing(cli, project, monkeypatch):
     def survey_then_shrink(queries, survey=QueryTable._survey):
         survey(queries)
         Path("queries.csv").write_text("instance,predicate\ni1,good\n")
 
     monkeypatch.setattr(QueryTable, "_survey", survey_then_shrink)
-    assert "was changed while the batch ran" in cli(*REPLAY, "answers.jsonl").err
+    assert "1,200 rows" in cli(*REPLAY, "answers.jsonl").out
 
 
 @pytest.mark.parametrize("total", [0, 3000, 11_000])

@@ -1,0 +1,186 @@
+"""Noticing that a resource has changed, from the stream of its responses."""
+
+import itertools
+import logging
+import math
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+
+import numpy as np
+
+from askworld.certify.change_test import GROUP, ChangeTest
+from askworld.certify.response_model import (
+    NO_OPINION,
+    OUT_OF_RANGE,
+    REPEAT_WINDOW,
+    STUCK,
+    UNHEARD,
+    ResponseModel,
+)
+from askworld.core.answer import OUTSIDE_RANGE, SET_ASIDE, QueryResult
+from askworld.core.arrays import Floats
+from askworld.core.catalog import Catalog
+
+CALM = 1.5  # evidence under which a resource counts as unchanged
+PROBE_EVERY = 16  # queries
+MOST_COPIES = 10  # a continuous score that comes more often than this is stuck; until then it is taken for a copy
+UNCONFIRMED_RESPONSES, UNCONFIRMED_QUERIES = 48, 2048  # the fewer of the two may hide a change that is yet to show
+MOST_WAITING = 16 * GROUP
+REMEMBERED_ENTITIES, REMEMBERED_QUERIES = 256, 50_000
+
+log = logging.getLogger("askworld")
+
+
+def advice(resources: Sequence[str]) -> str:
+    """What to do about changed resources."""
+    discards = " ".join(f"--discard {name}" for name in resources)
+    return f"to use it again, run `askworld record LABELS -o RECORDING {discards}`, and train again"
+
+
+@dataclass
+class Change:
+    """The results, by serial, in which a resource's responses cannot be trusted."""
+
+    resource: str
+    after: int
+    until: float = math.inf
+
+
+class ChangeMonitor:
+    """Follows the responses of one world or batch. `changed` names the resources whose responses are not to be used."""
+
+    def __init__(self, catalog: Catalog, model: ResponseModel, prior: Floats) -> None:
+        self.changed: list[str] = []
+        self.changes: list[Change] = []  # all so far
+        self.serials = itertools.count(1)  # results are numbered as they end
+        self._latest = {name: deque[int](maxlen=UNCONFIRMED_RESPONSES) for name in catalog.resources}  # as serials
+        self._confirmed = dict.fromkeys(catalog.resources, 0)  # the serial up to which it is taken to be unchanged
+        self.identifying_fields = model.identifying_fields
+        self._catalog, self._test = catalog, ChangeTest(model, prior)
+        self._names = np.array([channel.resource for channel in model.channels], dtype=object)
+        self._trusted = np.ones(len(model.channels), dtype=bool)
+        self._readers: dict[str, list[tuple[int, str, str, list[float], Counter[float] | None]]] = {
+            name: [] for name in catalog.resources
+        }
+        for number, (name, signal, about) in enumerate(model.channels):
+            repeats: Counter[float] | None = Counter() if model.continuous[number] else None
+            self._readers[name].append((number, signal, about, model.edges[number].tolist(), repeats))
+        self._counted = [0] * len(model.channels)  # scores that were checked for repeats
+        self._predicates: list[int] = []  # of the queries that wait to be tested
+        self._symbols: list[list[int]] = []
+        self._entities: set[Hashable] = set()
+        self._earlier: dict[tuple[Hashable, str], bytes] = {}
+        self._observed = self._started = 0
+
+    def is_probe(self) -> bool:
+        """Whether the query that starts now may poll changed resources, to see whether they fit again."""
+        self._started += 1
+        return self._started % PROBE_EVERY == 0
+
+    def observe(self, results: Sequence[QueryResult]) -> None:
+        """Take in the responses of queries that have ended, in the order in which they began.
+
+        In the order of ending, those that were easy would come together, and look like a rubber stamp.
+        """
+        for result in results:
+            result.serial = result.serial or next(self.serials)
+            self._observed += 1
+            if self._observed % REMEMBERED_ENTITIES == 0:
+                self._entities.clear()
+            if result.polls and (symbols := self._read(result)) is not None:
+                self._predicates.append(self._catalog.predicate_number(result.predicate))
+                self._symbols.append(symbols)
+                if len(self._symbols) >= MOST_WAITING:
+                    self._test_waiting()
+        while len(self._symbols) >= GROUP:
+            self._test_waiting()
+
+    def tainted(self, result: QueryResult) -> list[str]:
+        """The resources that it heard from after they had changed, and before that was noticed."""
+        heard = [poll.resource for poll in result.polls if poll.status == "ok" or poll.error == OUTSIDE_RANGE]
+        return [
+            each.resource
+            for each in self.changes
+            if each.after < result.serial <= each.until and each.resource in heard
+        ]
+
+    def confirmed(self, result: QueryResult) -> bool:
+        """Whether enough has been seen since to know that none of its resources had changed."""
+        for poll in result.polls:
+            if result.serial > self._confirmed[poll.resource] and poll.resource not in self.changed:
+                return False
+        return True
+
+    def _read(self, result: QueryResult) -> list[int] | None:
+        """The query's symbol on each channel. None if it is a repeat, which is no further evidence."""
+        symbols, entity = [UNHEARD] * len(self._trusted), result.entity or result.instance
+        scores: list[tuple[int, float, Counter[float]]] = []
+        for poll in result.polls:
+            if poll.status != "ok" and poll.error not in (OUTSIDE_RANGE, SET_ASIDE):
+                continue
+            self._latest[poll.resource].append(result.serial)
+            for channel, signal, about, edges, repeats in self._readers[poll.resource]:
+                about = about or result.predicate
+                if poll.error == OUTSIDE_RANGE:
+                    symbols[channel] = OUT_OF_RANGE
+                elif (poll.predicate or about) == about and symbols[channel] == UNHEARD:
+                    score = poll.scores.get(about)
+                    if isinstance(score, dict) or signal:
+                        score = score.get(signal) if isinstance(score, dict) else None
+                    symbols[channel] = NO_OPINION if score is None else bisect_left(edges, score)
+                    if repeats is not None and score is not None:
+                        scores.append((channel, score, repeats))
+        if self._is_repeat(entity, result.predicate, symbols):
+            return None
+        for channel, score, repeats in scores:
+            self._counted[channel] += 1
+            if self._counted[channel] % REPEAT_WINDOW == 0:
+                commonest, count = max(repeats.items(), key=itemgetter(1))
+                repeats.clear()
+                repeats[commonest] = count // 2  # it may be a score that has only just stuck
+            repeats[score] = count = repeats.get(score, 0) + 1
+            if count > 1:
+                symbols[channel] = STUCK if count > MOST_COPIES else UNHEARD
+        return symbols
+
+    def _is_repeat(self, entity: Hashable, predicate: str, symbols: list[int]) -> bool:
+        """Whether the entity has only just been seen, or the query has been and no resource now says otherwise."""
+        if entity in self._entities:
+            return True
+        self._entities.add(entity)
+        if len(self._earlier) >= REMEMBERED_QUERIES:
+            self._earlier.clear()
+        earlier, self._earlier[entity, predicate] = self._earlier.get((entity, predicate)), bytes(symbols)
+        return earlier is not None and all(
+            then == now or UNHEARD in (then, now) for then, now in zip(earlier, symbols, strict=True)
+        )
+
+    def _test_waiting(self) -> None:
+        """Test the queries that wait, in whole groups, up to the first alarm."""
+        count = len(self._symbols) // GROUP * GROUP
+        symbols = np.array(self._symbols[:count])
+        tested, evidence, blamed = self._test.add(np.array(self._predicates[:count]), symbols, self._trusted)
+        del self._symbols[:tested], self._predicates[:tested]
+
+        now, doubted, guilty = next(self.serials), set(self._names[evidence >= CALM]), set(self._names[blamed])
+        for name, latest in self._latest.items():
+            if name in guilty:
+                self.changes.append(Change(name, self._confirmed[name]))
+                self._mark([*self.changed, name])
+                log.warning("resource %r has changed since it was recorded, and is not used; %s", name, advice([name]))
+            elif guilty or name in doubted:
+                continue
+            elif name in self.changed:
+                next(each for each in reversed(self.changes) if each.resource == name).until = now
+                self._confirmed[name] = now
+                self._mark([other for other in self.changed if other != name])
+                log.warning("resource %r fits its recording again, and is back in use", name)
+            else:
+                oldest = min(latest) if len(latest) == UNCONFIRMED_RESPONSES else 0
+                self._confirmed[name] = max(self._confirmed[name], oldest, now - UNCONFIRMED_QUERIES)
+
+    def _mark(self, changed: list[str]) -> None:
+        self.changed, self._trusted = changed, np.array([name not in changed for name in self._names], dtype=bool)

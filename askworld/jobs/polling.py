@@ -1,0 +1,169 @@
+"""Running a job's queries against real resources, so that no result is lost to a kill, and no row to an outage."""
+
+import asyncio
+import logging
+import math
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from contextlib import aclosing
+from itertools import cycle
+
+from msgspec.structs import replace
+
+from askworld.certify.monitor import advice
+from askworld.core.answer import QueryResult
+from askworld.core.errors import AskWorldError, listed
+from askworld.core.query import Budget, Limits, Query
+from askworld.core.resource import Request
+from askworld.jobs.journal import Journal
+from askworld.runtime.background import BackgroundLoop
+from askworld.runtime.stream import LONGEST_HOLD, stream
+from askworld.world.world import AT_ONCE, World
+
+MOST_UNFINISHED = 32  # no more queries start until these have been seen to
+MOST_ATTEMPTS = 6  # a row that fails this often, beside a resource that answers others, is at fault itself
+PAUSES = (0, 0.25, 0.5, 1, 2, 4)  # before each test of a resource that is down
+LONGEST_WAIT = 900.0  # for a rate limit or Retry-After
+LONG_WAIT = 5.0
+
+Numbered = tuple[int, Query]
+
+log = logging.getLogger("askworld")
+
+
+class LiveRunner:
+    """A `BlockRunner` for numbered queries. It notes each result in the journal as it comes, since it was paid for."""
+
+    def __init__(
+        self, opened: BackgroundLoop[World], journal: Journal, budget: Budget, advance: Callable[[], object]
+    ) -> None:
+        self._opened, self._journal, self._budget, self._advance = opened, journal, budget, advance
+        self._engine, self._monitor = opened.value.engine, opened.value.steering.monitor
+        self.account = self._engine.account
+        self._noted = journal.noted()  # by an earlier run
+        self._answerable: dict[str, Request] = {}  # by resource: a request that it has answered
+
+    def run(self, queries: Sequence[Numbered], limits: Mapping[str, Limits]) -> list[QueryResult]:
+        return self._opened.wait(lambda: self._run(dict(queries), limits))
+
+    def discard(self, queries: Sequence[Numbered], results: Sequence[QueryResult]) -> None:
+        self._journal.forget([number for number, _ in queries])
+
+    async def _run(self, queries: dict[int, Query], limits: Mapping[str, Limits]) -> list[QueryResult]:
+        results = {number: replace(self._noted.pop(number), serial=0) for number in queries if number in self._noted}
+        self._monitor.observe(list(results.values()))
+        for number, result in results.items():
+            self._took(queries[number], result)
+        attempts: Counter[int] = Counter()
+        while missing := {number: query for number, query in queries.items() if number not in results}:
+            unfinished = await self._ask(missing, limits, results)
+            if self.account.fault:
+                raise _stopped(self.account.fault)
+            awaited = {number: self._awaited(result) for number, result in unfinished.items()}
+            for name in sorted({name for names in awaited.values() for name in names}, key=self._wait_for):
+                await self._await_resource(name, [queries[number] for number in awaited if name in awaited[number]])
+            # A row that was not even sent, because others had opened the breaker, has not had its turn.
+            attempts.update(number for number, result in unfinished.items() if "failing" not in _hindrances(result))
+            for number in (
+                number for number in unfinished if attempts[number] >= MOST_ATTEMPTS or not unfinished[number].degraded
+            ):
+                results[number] = unfinished[number]
+                self._took(queries[number], unfinished[number], number)
+        return [results[number] for number in queries]
+
+    async def _ask(
+        self, queries: dict[int, Query], limits: Mapping[str, Limits], results: dict[int, QueryResult]
+    ) -> dict[int, QueryResult]:
+        """Add to `results`, and return the others: those that an outage left unfinished."""
+        numbers, unfinished = list(queries), dict[int, QueryResult]()
+
+        async def until_outage() -> AsyncIterator[Query]:
+            for query in queries.values():
+                if len(unfinished) >= MOST_UNFINISHED or self.account.fault:
+                    return
+                yield query
+
+        def note(place: int, result: QueryResult) -> None:
+            number = numbers[place]
+            if self.account.fault or self._awaited(result):
+                unfinished[number] = result
+            else:
+                results[number] = result
+                # One that only saved money beside an outage is asked again if the batch stops before it is released.
+                self._took(queries[number], result, number if result.responded or not result.degraded else None)
+
+        async with aclosing(stream(self._engine, until_outage(), limits.__getitem__, AT_ONCE, note)) as running:
+            async for _ in running:
+                pass
+        return unfinished
+
+    def _took(self, query: Query, result: QueryResult, note_as: int | None = None) -> None:
+        if note_as is not None:
+            self._journal.note(note_as, result)
+        for poll in result.polls:
+            if poll.status == "ok" and poll.resource not in self._answerable:
+                self._answerable[poll.resource] = Request(poll.predicate, query.instance, query.fields)
+        self._advance()
+
+    def _awaited(self, result: QueryResult) -> list[str]:
+        """The resources that the row has to wait for, since it ended as it did only because they were out."""
+        if result.responded and not result.degraded:
+            return []
+        out = {name: why for name, why in (result.unavailable or {}).items() if why != "total spend"}
+        names, limits = [*{*out, *(result.failed or ())}], result.limits
+        paced = self._budget.mean_spend < math.inf
+        if not result.responded:
+            names += {poll.resource for poll in result.polls if poll.refused_request}.difference(names)
+            working = (each.resource for name, each in self._engine.clients.items() if name not in names)
+            # Under a mean spend, it may have been right not to buy from a dearer resource that works.
+            return [] if paced and any(each.price <= limits.max_spend for each in working) else names
+        if self._budget.precision and not paced and limits.settle_no < result.belief < limits.settle_yes:
+            return [name for name in names if out.get(name) != "changed"]
+        return [
+            name
+            for name in names
+            if (out.get(name) == "busy" or self._is_quiet(name)) and self._wait_for(name) <= LONGEST_HOLD
+        ]
+
+    def _wait_for(self, name: str) -> float:
+        return self._engine.clients[name].limiter.wait(self._engine.now())
+
+    def _is_quiet(self, name: str) -> bool:
+        return self._engine.clients[name].limiter.quiet_until > self._engine.now()
+
+    async def _await_resource(self, name: str, queries: Collection[Query]) -> None:
+        """Return once the resource answers, and stop the batch if it will not soon."""
+        if name in self._monitor.changed:
+            raise _stopped(
+                f"resource {name!r} has changed since it was recorded, and no other could answer; {advice([name])}"
+            )
+        client, problem = self._engine.clients[name], "no response"
+        for pause, request in zip(PAUSES, cycle(self._tests(name, queries)), strict=False):
+            await asyncio.sleep(pause)
+            if (wait := self._wait_for(name)) > LONGEST_WAIT:
+                raise _stopped(f"resource {name!r} takes no more calls for {wait / 60:,.0f} minutes", name)
+            if wait > LONG_WAIT:
+                log.warning("waiting %.0f s for resource %r", wait, name)
+            trace = await client.poll_once(
+                request, max(self._budget.deadline, 10 * client.resource.seconds), fresh=True
+            )
+            if trace is None or trace.status == "ok":
+                return
+            problem = trace.error or problem
+        raise _stopped(f"resource {name!r} is failing ({problem})", name)
+
+    def _tests(self, name: str, queries: Collection[Query]) -> list[Request]:
+        """Requests to try a resource with. One that it has answered tells an outage from rows that it cannot answer."""
+        if name in self._answerable:
+            return [self._answerable[name]]
+        served = [poll.predicate for poll in self._engine.catalog.polls if poll.resource == name]
+        return [Request(about if about in served else served[0], *rest) for about, *rest in queries]  # type: ignore[arg-type]
+
+
+def _hindrances(result: QueryResult) -> Collection[str]:
+    return (result.unavailable or {}).values()
+
+
+def _stopped(why: str, resource: str | None = None) -> AskWorldError:
+    without = f", or add --without {listed([resource])} to plan around it" if resource else ""
+    return AskWorldError(f"the batch has stopped: {why}. No row is lost: run it again to go on{without}")

@@ -1,0 +1,126 @@
+"""Sources that change, and traffic that only looks as if they had."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import askworld
+from askworld.certify.expected import ExpectedResponses
+from askworld.core.answer import OUTSIDE_RANGE
+from tests.vendors import Vendors, coverage, model, precisions, queries
+from tests.worlds import noisy_world
+
+CHANGES = {
+    "a new scale": lambda score, _: 100 * score,
+    "a smaller scale": lambda score, _: score / 100,
+    "a sentinel": lambda score, instance: -1 if random.Random(instance).random() < 0.5 else score,
+    "a rubber stamp": lambda *_: 0.93,
+    "a stamp on half": lambda score, instance: 0.93 if random.Random(instance).random() < 0.5 else score,
+    "no coverage": lambda *_: None,
+    "a renamed signal": lambda score, _: {"confidence": score},
+    "the opposite": lambda score, _: 1 - score,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+async def test_a_gross_change_is_caught_within_fifty_responses(change, caplog):
+    vendors = Vendors()
+    async with askworld.open(model(), resources=vendors.resources) as world:
+        for name in queries(100, "before").instance:
+            await world.ask("good", name)
+        vendors.broken["fair"], before = CHANGES[change], vendors.calls["fair"]
+        for name in queries(200).instance:
+            if (answer := await world.ask("good", name)).unavailable:
+                break
+        assert (world.changed_resources, answer.unavailable) == (["fair"], {"fair": "changed"})
+    assert vendors.calls["fair"] - before <= 50
+    assert "--discard fair" in caplog.text
+
+
+@pytest.mark.parametrize("change", ["a new scale", "a stamp on half", "the opposite"])
+def test_a_batch_releases_no_verdict_that_rested_on_a_changed_resource(change):
+    vendors, table = Vendors(), pd.concat([queries(700, "before"), queries(1300, "after")])
+    vendors.broken["dear"] = lambda score, instance: CHANGES[change](score, instance) if "after" in instance else score
+    summary = askworld.batch(model(), table, resources=vendors.resources, precision=0.95)
+    used = [a.instance for a in summary.answers if any(p.resource == "dear" and p.status == "ok" for p in a.polls)]
+    assert used and not [name for name in used if "after" in name]
+    assert min(precisions(summary.answers[700:])) > 0.94
+    assert coverage(summary.answers[700:]) > 0.35
+    assert (summary.changed, summary.spent) == (["dear"], vendors.bill)
+    assert "--discard dear" in str(summary)
+
+
+def test_a_batch_stops_when_nothing_is_left_to_answer_and_keeps_nothing_doubtful(tmp_path):
+    vendors, table, output = Vendors(), queries(600), tmp_path / "answers.jsonl"
+    vendors.broken = dict.fromkeys(["cheap", "fair", "dear"], CHANGES["a rubber stamp"])
+    with pytest.raises(askworld.AskWorldError, match="has changed since it was recorded"):
+        askworld.batch(model(), table, output, resources=vendors.resources)
+    vendors.broken.clear()
+    assert askworld.batch(model(), table, output, resources=vendors.resources).unknown == 0
+    assert 0.93 not in {poll["scores"]["good"] for polls in pd.read_json(output, lines=True).polls for poll in polls}
+
+
+async def test_a_resource_is_probed_and_taken_back():
+    vendors = Vendors()
+    async with askworld.open(model(), resources=vendors.resources) as world:
+        vendors.broken["fair"] = CHANGES["a rubber stamp"]
+        answers = [answer async for answer in world.ask_many(queries(1000), at_once=10)]
+        assert world.changed_resources == ["fair"]
+        assert 20 < vendors.calls["fair"] < 150
+        assert min(precisions(answers)) > 0.9
+        vendors.broken.clear()
+        answers = [answer async for answer in world.ask_many(queries(3000, "mended"))]
+        assert (world.changed_resources, answers[-1].unavailable) == ([], None)
+
+
+def copies():
+    table = queries(300).loc[lambda each: each.index.repeat(8)].reset_index(drop=True)
+    return table.assign(instance=table.instance + "#" + table.index.astype(str))
+
+
+@pytest.mark.parametrize("budget", [{}, {"max_spend": 1}, {"mean_spend": 3}, {"precision": 0.9, "concurrency": 1}])
+@pytest.mark.parametrize(
+    "table",
+    [
+        lambda: queries(1500, rate=0.02),
+        lambda: queries(1500, rate=0.98, predicate="rare"),
+        lambda: queries(1500).sort_values("label"),
+        lambda: pd.concat([queries(3)] * 500),
+        copies,
+    ],
+)
+def test_unchanged_sources_raise_no_alarm(table, budget):
+    summary = askworld.batch(model(), table(), resources=Vendors().resources, **budget)
+    assert (summary.changed, summary.unknown < summary.rows) == ([], True)
+
+
+async def test_a_score_out_of_range_is_no_evidence_at_once():
+    vendors = Vendors()
+    vendors.broken["cheap"] = lambda *_: -1
+    async with askworld.open(model(), resources=vendors.resources) as world:
+        answer = await world.ask("good", "t-1", max_spend=1)
+    assert (answer.verdict, answer.polls[0].error, answer.polls[0].scores) == ("unknown", OUTSIDE_RANGE, {"good": -1})
+
+
+def test_a_replay_notices_a_change_too():
+    recording = noisy_world(2000)
+    trained, later = askworld.train(recording, "fan-out"), replace(recording, scores=recording.scores.copy())
+    later.scores[600:, 3] = 1.5
+    table = pd.DataFrame({"instance": recording.instances, "predicate": "good"})
+    summary = askworld.batch(trained, table, replay=later)
+    assert summary.changed == ["strong"]
+    assert {p.status for a in summary.answers[600:] for p in a.polls if p.resource == "strong"} == {"error"}
+    assert summary.spent == pytest.approx(sum(answer.spent for answer in summary.answers))
+
+
+@pytest.mark.parametrize("change", ["a new scale", "a sentinel", "a rubber stamp"])
+def test_a_version_1_model_notices_what_its_integrator_can_show(change):
+    old = replace(model(), expected=ExpectedResponses.from_version_1(model().policy.state(), model().catalog))
+    vendors = Vendors()
+    assert askworld.batch(old, queries(1000, rate=0.05), resources=vendors.resources).changed == []
+    vendors.broken["fair"] = CHANGES[change]
+    assert askworld.batch(old, queries(1000), resources=vendors.resources).changed == ["fair"]
+    assert np.isfinite(old.expected.ranges.low).all()

@@ -26,6 +26,7 @@ from askworld.core.catalog import Catalog
 
 CALM = 1.5  # evidence under which a resource counts as unchanged
 PROBE_EVERY = 16  # queries
+EAGER_PROBES = 400  # when several resources are blamed together, every query probes, to clear the innocent soon
 MOST_COPIES = 10  # a continuous score that comes more often than this is stuck; until then it is taken for a copy
 UNCONFIRMED_RESPONSES, UNCONFIRMED_QUERIES = 48, 2048  # the fewer of the two may hide a change that is yet to show
 MOST_WAITING = 16 * GROUP
@@ -73,12 +74,12 @@ class ChangeMonitor:
         self._symbols: list[list[int]] = []
         self._entities: set[Hashable] = set()
         self._earlier: dict[tuple[Hashable, str], bytes] = {}
-        self._observed = self._started = 0
+        self._observed = self._started = self._eager = 0
 
     def is_probe(self) -> bool:
         """Whether the query that starts now may poll changed resources, to see whether they fit again."""
         self._started += 1
-        return self._started % PROBE_EVERY == 0
+        return self._started % PROBE_EVERY == 0 or (self._eager > 0 and len(self.changed) > 1)
 
     def observe(self, results: Sequence[QueryResult]) -> None:
         """Take in the responses of queries that have ended, in the order in which they began.
@@ -166,6 +167,7 @@ class ChangeMonitor:
         del self._symbols[:tested], self._predicates[:tested]
 
         now, doubted, guilty = next(self.serials), set(self._names[evidence >= CALM]), set(self._names[blamed])
+        self._eager = EAGER_PROBES if len(guilty) > 1 else self._eager - tested
         for name, latest in self._latest.items():
             if name in guilty:
                 self.changes.append(Change(name, self._confirmed[name]))

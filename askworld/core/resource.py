@@ -63,7 +63,7 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Priced:
-    """An opinion that cost less than the declared price."""
+    """An opinion, with what it really cost."""
 
     opinion: Opinion
     price: float
@@ -104,6 +104,13 @@ class Source(ABC):
         """The JSON values that decide what a score means, such as a prompt. Only their hash is stored.
 
         Return None if they cannot be known.
+        """
+        return None
+
+    def quote(self, request: Request) -> float | None:
+        """The most that this request will cost, in place of the declared price; None if that is all it knows.
+
+        It is asked before every query, about polls that may never be made, so it must be quick and make no call.
         """
         return None
 

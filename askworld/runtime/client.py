@@ -1,6 +1,7 @@
 """The one way to a resource, for every query in a process."""
 
 import asyncio
+import logging
 import math
 from collections.abc import AsyncIterator, Hashable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -26,6 +27,8 @@ from askworld.runtime.runner import SourceRunner, SourceTask
 
 THREADS = 64  # for a plain function that declares no `max_concurrency`
 LONGEST_PROBE = 10.0
+
+log = logging.getLogger("askworld")
 
 
 @dataclass(slots=True, eq=False)
@@ -56,6 +59,8 @@ class ResourceClient:
             slots or guard, RateLimit(rate, resource.rate_period) if rate else None, resource.seconds
         )
         self.breaker = Breaker(resource.name)
+        self.overrun = 1.0  # the factor by which calls have cost more than was declared or quoted, at most
+        self.least_ceiling = 0.0  # what a call that was said to be free has cost
         self.calls_wanted = 0  # made or not
         # A server goes on with a cancelled call, so only the response shows that its slot is free again.
         self._lets_calls_finish = bool(slots) and self.runner.source.outlives_cancel
@@ -63,6 +68,18 @@ class ResourceClient:
         self._call_of: dict[PendingPoll, Call] = {}
         self._overloaded_until = -math.inf
         self._cache = TTLCache[Hashable, Outcome, float](resource.cache_size, resource.cache_seconds, self.now)
+
+    def quote(self, request: Request) -> float | None:
+        """The source's own bound on the request's price, if it gives a usable one."""
+        try:
+            quote = self.runner.source.quote(request)
+            return float(quote) if quote is not None and 0 <= quote < math.inf else None
+        except Exception:  # the poll itself will say what is wrong
+            return None
+
+    def ceiling(self, request: Request) -> float:
+        """What to reserve for a request."""
+        return max(self._said(request) * self.overrun, self.least_ceiling)
 
     def submit(self, poll: PendingPoll) -> None:
         """Make one attempt at a poll."""
@@ -114,8 +131,8 @@ class ResourceClient:
         if fresh:
             self._cache.pop(_key(request), None)
         owner, ended = PollOwner(self.now()), asyncio.Event()
-        seconds, price = self.resource.cost_of(request.predicate)
-        self.submit(poll := PendingPoll(owner, self.resource, request, Cost(seconds, float(price)), ended.set))
+        cost = Cost(self.resource.cost_of(request.predicate).seconds, self.ceiling(request))
+        self.submit(poll := PendingPoll(owner, self.resource, request, cost, ended.set))
         try:
             while not ended.is_set():
                 left = timeout if poll.sent_at is None else poll.sent_at + timeout - self.now()
@@ -162,8 +179,10 @@ class ResourceClient:
         """Settle the call at its real price, and take in what it showed, whether or not a poll still waits for it."""
         now = self.now()
         polls = self._release(call, now)
-        if outcome.price < call.ceiling:
+        if outcome.price is not None:
             self.account.settle(call.ceiling, outcome.price)
+            if outcome.price > call.ceiling * ROUNDING:
+                self._raise_ceiling(call, outcome.price)
         if self.limiter.rate and call.in_transit is not None and polls:  # a cancelled call may still be on its way
             call.in_transit.cancel()
             self.limiter.rate.allow_for(now - call.sent_at)
@@ -177,6 +196,18 @@ class ResourceClient:
             self.limiter.keep_quiet(outcome.retry_after)
         for poll in polls:
             self._deliver(poll, outcome if poll is polls[0] else outcome.copy(), now)
+
+    def _said(self, request: Request) -> float:
+        quote = self.quote(request)
+        return self.resource.cost_of(request.predicate).price if quote is None else quote
+
+    def _raise_ceiling(self, call: Call, price: float) -> None:
+        if self.overrun == 1 and not self.least_ceiling:
+            log.warning("resource %r: a call cost %g, over its ceiling of %g", self.resource.name, price, call.ceiling)
+        if said := self._said(call.request):
+            self.overrun = max(self.overrun, price / said)
+        else:
+            self.least_ceiling = max(self.least_ceiling, price)
 
     def _deliver(self, poll: PendingPoll, outcome: Outcome, now: float) -> None:
         poll.receive(now, outcome)

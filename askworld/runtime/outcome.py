@@ -22,7 +22,7 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
 
     scores: Scores
     error: str | None = None
-    price: float = math.inf  # if the source reported one
+    price: float | None = None  # if the source reported one
     retry: bool = False
     retry_after: float | None = None
     refused_request: bool = False  # unfit to send, or refused for its content: that says nothing about the resource

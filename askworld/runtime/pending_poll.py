@@ -62,13 +62,15 @@ class PendingPoll:
         self.trace = PollTrace(self.resource.name, self.request.predicate, "timeout", started, 0.0, price, {})
         self.owner.traces.append(self.trace)
 
-    def end_attempt(self, now: float, status: PollStatus, real_price: float = math.inf) -> None:
+    def end_attempt(self, now: float, status: PollStatus, real_price: float | None = None) -> None:
         """Settle the attempt: at no cost if it was never sent, and else at its real price or its ceiling."""
         self._stop_timer()
         price = 0.0
         if self.trace is not None and self.sent_at is not None:
             self.trace.status, self.trace.seconds = status, rounded(now - self.sent_at)
-            price = self.trace.price = real_price if real_price < self.trace.price else self.trace.price
+            if real_price is not None and self.pays:
+                self.trace.price = real_price
+            price = self.trace.price
             self.took = self._own_seconds(self.sent_at, now)
         self.owner.account.settle(self._reserved, price)
         self._reserved, self.sent_at = 0.0, None

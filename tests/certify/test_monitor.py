@@ -49,7 +49,8 @@ def test_a_batch_releases_no_verdict_that_rested_on_a_changed_resource(change):
     assert used and not [name for name in used if "after" in name]
     assert min(precisions(summary.answers[700:])) > 0.94
     assert coverage(summary.answers[700:]) > 0.35
-    assert (summary.changed, summary.spent) == (["dear"], vendors.bill)
+    assert ("dear" in summary.changed, summary.spent) == (True, vendors.bill)
+    assert summary.answers[-1].unavailable == {"dear": "changed"}
     assert "--discard dear" in str(summary)
 
 

@@ -143,12 +143,12 @@ async def test_each_retry_is_charged_and_needs_time_and_money(budget, expected):
 
 
 @virtual
-async def test_a_lower_price_frees_money_for_another_poll():
+async def test_a_lower_price_frees_money_and_a_higher_one_is_counted_in_full():
     resources = resource(Probe(Priced(1.0, 1.0)), "llm", price=5), resource(Probe(Priced(1.0, 9.0)), "kb", price=3)
     async with world_of(*resources) as world:
         answer = await world.ask("good", "x", max_spend=5)
-    assert [poll.price for poll in answer.polls] == [1, 3]
-    assert answer.spent == world.spent == 4
+    assert [poll.price for poll in answer.polls] == [1, 9]
+    assert answer.spent == world.spent == 10
 
 
 @virtual

@@ -37,6 +37,7 @@ class PollError(AskWorldError):
         refused_request: The request was refused for its own content, as by a 400, while others may be answered. The
             call is charged, but not held against the resource.
         maybe_miss: The reply may be how this source says that it knows nothing, which its settings do not declare.
+        rate_limited: The service asks for fewer calls, as by a 429. Without `retry_after`, calls back off.
     """
 
     def __init__(
@@ -47,12 +48,14 @@ class PollError(AskWorldError):
         retry_after: float | None = None,
         refused_request: bool = False,
         maybe_miss: bool = False,
+        rate_limited: bool = False,
     ) -> None:
         super().__init__(message)
         self.retry = retry or retry_after is not None
         self.retry_after = retry_after
         self.refused_request = refused_request
         self.maybe_miss = maybe_miss
+        self.rate_limited = rate_limited
 
 
 class RequestError(PollError):

@@ -27,6 +27,7 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
     retry_after: float | None = None
     refused_request: bool = False  # unfit to send, or refused for its content: that says nothing about the resource
     maybe_miss: bool = False  # the reply may be a miss of a form that the source was not told of
+    rate_limited: bool = False  # the service asks for fewer calls
 
     @classmethod
     def of(cls, result: object, request: Request, resource: Resource) -> "Outcome":
@@ -58,6 +59,7 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
                 retry_after=float(error.retry_after) if isinstance(error.retry_after, Real) else None,
                 refused_request=error.refused_request,
                 maybe_miss=error.maybe_miss,
+                rate_limited=error.rate_limited,
             )
         return cls({}, describe(error), retry=isinstance(error, ConnectionError | TimeoutError))
 

@@ -86,12 +86,16 @@ class Sql(Source):
         assert self._engine is not None
         select, names = self._statements.pick(request)
         parameters = {name: value_of(request, name, _bindable) for name in names}
+        connected = False
         try:
             with self._engine.connect() as connection:
+                connected = True
                 result = connection.execute(select, parameters)
                 columns, rows = list(result.keys()), result.all()
         except SQLAlchemyError as error:
-            raise self._failure(error) from None
+            failure = self._failure(error)
+            failure.price = None if connected else 0.0
+            raise failure from None
         return self._reader.table(columns, rows)
 
     def scoring_settings(self) -> Mapping[str, object]:

@@ -1,6 +1,7 @@
 """Database engines that cannot write, and whose queries stop at a timeout."""
 
 import math
+import re
 import sqlite3
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ from sqlalchemy import URL, Connection, Engine
 from askworld.core.errors import ConfigError
 
 CONNECTIONS = 8
+REFUSED_OPTIONS = re.compile(r"start-?up (parameter|option)|\boptions\b", re.IGNORECASE)
 GUARDS_HOLD = (
     "SELECT count(*) FROM pg_settings"
     " WHERE name IN ('default_transaction_read_only', 'statement_timeout') AND source = 'client'"
@@ -58,16 +60,30 @@ def _sqlite(path: Path, timeout: float, pool: dict[str, Any]) -> Engine:
 def _postgres(url: URL, timeout: float, pool: dict[str, Any]) -> Engine:
     if "+" not in url.drivername:
         url = url.set(drivername="postgresql+psycopg")
-    # Set once for each connection, which leaves a poll one round trip instead of four.
     milliseconds = math.ceil(timeout * 1000)
-    ours = f"-c default_transaction_read_only=on -c statement_timeout={milliseconds}"
-    options = " ".join([*url.normalized_query.get("options", ()), ours])
-    url = url.update_query_dict({"connect_timeout": str(math.ceil(timeout)), **url.query, "options": options})
-    engine = sqlalchemy.create_engine(url, isolation_level="AUTOCOMMIT", **pool)
+    url = url.update_query_dict({"connect_timeout": str(math.ceil(timeout)), **url.query})
+    # Behind a pooler, the next transaction may run on a server that never saw the statement prepared.
+    unprepared = {"prepare_threshold": None} if url.get_driver_name() == "psycopg" else {}
+    engine = sqlalchemy.create_engine(url, isolation_level="AUTOCOMMIT", connect_args=unprepared, **pool)
+    takes_options = True
+
+    @sqlalchemy.event.listens_for(engine, "do_connect")
+    def connect(dialect: Any, _: object, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        """Set the guards once for each connection, which leaves a poll one round trip. A pooler may refuse that."""
+        nonlocal takes_options
+        if takes_options:
+            ours = f"-c default_transaction_read_only=on -c statement_timeout={milliseconds}"
+            try:
+                return dialect.connect(*arguments, **keywords | {"options": f"{keywords.get('options', '')} {ours}"})
+            except dialect.loaded_dbapi.Error as error:
+                if not REFUSED_OPTIONS.search(str(error)):
+                    raise
+                takes_options = False
+        return dialect.connect(*arguments, **keywords)
 
     @sqlalchemy.event.listens_for(engine, "engine_connect")
     def guard(connection: Connection) -> None:
-        """A connection pooler may drop the options without a word. Then each query gets a transaction that has them."""
+        """A pooler may also drop the options without a word. Without them, each query gets a guarded transaction."""
         if "is_guarded" not in connection.info:
             connection.info["is_guarded"] = connection.exec_driver_sql(GUARDS_HOLD).scalar() == 2
         if not connection.info["is_guarded"]:

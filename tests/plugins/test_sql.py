@@ -1,12 +1,16 @@
 import asyncio
+import itertools
 import json
 import os
 import shutil
+import socket
 import sqlite3
 import subprocess
 import tempfile
+import time
 import traceback
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psycopg
@@ -158,16 +162,52 @@ def test_a_value_that_the_database_cannot_use_is_a_refused_request(request, tmp_
     asyncio.run(resource.source.stop())
 
 
-async def test_postgres_stays_guarded_when_a_pooler_drops_the_options(connect, in_postgres, monkeypatch):
-    dial = psycopg.connect
-    monkeypatch.setattr(psycopg, "connect", lambda *given, options, **rest: dial(*given, **rest))
+@pytest.fixture(params=itertools.product(["transaction", "session"], ["refuses", "drops"]), ids="-".join)
+def pgbouncer(request, postgres):
+    """The port of a PgBouncer in that pool mode, which refuses or drops start-up options."""
+    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PgBouncer is not installed")
+    (mode, options), port = request.param, free_port()
+    user = "postgres" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "users").write_text(f'"asker" "{PASSWORD}"\n')
+        Path(folder, "pgbouncer.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={postgres}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = scram-sha-256\nauth_file = users\npool_mode = {mode}\nserver_round_robin = 1\n"
+            f"default_pool_size = {2 if mode == 'transaction' else 8}\n"
+            f"ignore_startup_parameters = {'options' if options == 'drops' else ''}\n"
+        )
+        if user:
+            shutil.chown(folder, user)
+        with subprocess.Popen([program, "-q", "pgbouncer.ini"], cwd=folder, user=user) as process:
+            try:
+                for _ in range(200):
+                    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                        break
+                    time.sleep(0.05)
+                yield port
+            finally:
+                process.kill()
+
+
+async def test_postgres_stays_guarded_behind_pgbouncer(connect, pgbouncer, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", PASSWORD)
+    url = f"postgresql://asker:${{DB_PASSWORD}}@127.0.0.1:{pgbouncer}/postgres"
     queries = {"write": "SELECT nextval(:instance)", "slow": f"{COUNTING} max(i) FROM n", "read": "SELECT :instance"}
     settings = "".join(f'query.{name} = "{query}"\n' for name, query in queries.items())
-    poll = await connect("sql", f"{in_postgres}\ntimeout = 0.2\n{settings}")
-    for predicate, problem in [("write", "read-only"), ("slow", "no result in")] * 2:
-        with pytest.raises(PollError, match=problem):
-            await poll("counter", predicate)
-        assert [await poll("7", "read") for _ in range(8)] == [7] * 8
+    poll = await connect("sql", f'url = "{url}"\ntimeout = 0.5\nmax_concurrency = 6\n{settings}')
+    with ThreadPoolExecutor(6) as threads:
+        for predicate, problem in [("write", "read-only"), ("slow", "no result in")] * 2:
+            with pytest.raises(PollError, match=problem):
+                await poll("counter", predicate)
+            # Often enough for psycopg to prepare the statement, if it were allowed to.
+            requests = [Request("read", str(number)) for number in range(100)]
+            assert list(threads.map(poll.resource.source.poll, requests)) == list(range(100))
+    with administer(pgbouncer) as other:  # the guards must not stay on a server connection that others share
+        shown = [other.execute(f"SHOW {name}").fetchone()[0] for name in ("transaction_read_only", "statement_timeout")]
+    assert shown == ["off", "0"]
 
 
 async def test_postgres_casts_and_reconnects(connect, in_postgres, postgres):
@@ -189,6 +229,7 @@ async def test_a_failed_login_fails_the_poll_and_keeps_the_password(connect, pos
     with pytest.raises(PollError, match="password authentication failed" if running else "refused") as caught:
         await poll()
     assert "hunter2" not in str([*traceback.format_exception(caught.value), poll.resource])
+    assert caught.value.price == 0
 
 
 async def test_a_sqlite_url_is_relative_to_the_config(connect, in_sqlite, tmp_path):

@@ -35,9 +35,11 @@ class PollError(AskWorldError):
         retry: The failure may pass, as a 503 does.
         retry_after: The same, and no query is to call the resource for this many seconds.
         refused_request: The request was refused for its own content, as by a 400, while others may be answered. The
-            call is charged, but not held against the resource.
+            call is not held against the resource.
         maybe_miss: The reply may be how this source says that it knows nothing, which its settings do not declare.
         rate_limited: The service asks for fewer calls, as by a 429. Without `retry_after`, calls back off.
+        price: What the failed call was billed, such as 0 if it never left. By default it costs what was reserved.
+        adapted: The source has learnt from this failure and will ask differently, so trying again uses up no retry.
     """
 
     def __init__(
@@ -49,13 +51,17 @@ class PollError(AskWorldError):
         refused_request: bool = False,
         maybe_miss: bool = False,
         rate_limited: bool = False,
+        price: float | None = None,
+        adapted: bool = False,
     ) -> None:
         super().__init__(message)
-        self.retry = retry or retry_after is not None
+        self.retry = retry or adapted or retry_after is not None
         self.retry_after = retry_after
         self.refused_request = refused_request
         self.maybe_miss = maybe_miss
         self.rate_limited = rate_limited
+        self.price = price
+        self.adapted = adapted
 
 
 class RequestError(PollError):

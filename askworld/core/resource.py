@@ -16,6 +16,7 @@ from askworld.core.errors import ConfigError, unknown
 from askworld.core.query import NO_FIELDS
 
 Scope = Literal["predicate", "instance"]
+UNDECLARED = math.nan  # a price that is left to the source
 
 
 class Cost(NamedTuple):
@@ -115,7 +116,7 @@ class Source(ABC):
         return None
 
     def defaults(self) -> Mapping[str, Any]:
-        """Values for `predicates` and `max_concurrency`, used where the resource does not declare them."""
+        """Values for `price`, `predicates` and `max_concurrency`, used where the resource does not declare them."""
         return {}
 
     def still_holds(self, request: Request) -> bool:
@@ -150,7 +151,8 @@ class Resource:
         name: What recordings, models and answers call it.
         source: A `Source`, or a function of `(predicate, instance)`, which may also take `fields`.
         seconds: How long a poll usually takes.
-        price: The most that a poll costs, in any unit that all resources share.
+        price: The most that a poll costs, in any unit that all resources share. A source that quotes its own
+            prices, such as a language model with token prices, needs none.
         scope: "predicate" if a poll is about one predicate; "instance" if it scores many at once.
         predicates: Those that it serves; None means all.
         cross_predicate: False polls it only about the query's own predicate.
@@ -168,7 +170,7 @@ class Resource:
     source: Source | Callable[..., Any]
     _: KW_ONLY
     seconds: float
-    price: float
+    price: float = UNDECLARED
     scope: Scope = "predicate"
     predicates: Sequence[str] | None = None
     cross_predicate: bool = True
@@ -183,6 +185,8 @@ class Resource:
     def __post_init__(self) -> None:
         if self.predicates is None and isinstance(self.source, Source):
             object.__setattr__(self, "predicates", self.source.defaults().get("predicates"))
+        if self.price is UNDECLARED and isinstance(self.source, Source):
+            object.__setattr__(self, "price", self.source.defaults().get("price", UNDECLARED))
         try:
             self._check()
         except ValueError as error:
@@ -197,6 +201,8 @@ class Resource:
             raise ValueError("predicates must be a list of at least one name")
         if self.scope == "instance" and (self.costs or not self.cross_predicate):
             raise ValueError("costs and cross_predicate need scope 'predicate'")
+        if self.price is UNDECLARED:
+            raise ValueError("key 'price' is missing; declare the most that a poll costs")
         Terms(self.scope, Cost(self.seconds, self.price), self.costs)
         for key, least in ("rate_limit", 1), ("max_concurrency", 1), ("retries", 0), ("cache_size", 0):
             count = getattr(self, key)

@@ -7,8 +7,10 @@ from typing import Any, Literal
 import msgspec
 
 from askworld.core.errors import ConfigError
-from askworld.core.resource import Opinion, Request, Resource
+from askworld.core.resource import Opinion, Priced, Request, Resource
 from askworld.plugins.remote.json_replies import ReplyForm
+from askworld.plugins.remote.prices import ReplyPrices, priced
+from askworld.plugins.remote.responses import HttpResponse
 from askworld.plugins.remote.secrets import mask_names
 from askworld.plugins.remote.templates import PLACEHOLDER, JsonTemplate, Template, check_placeholders, map_leaves
 from askworld.plugins.remote.urls import without_server
@@ -29,6 +31,8 @@ class Http(WebSource):
         miss_if: A JMESPath that is true of a reply which means no opinion.
         error_if: A JMESPath that is true of a reply which is an error. It replaces the built-in signs of one.
         optional_keys: The keys that the API leaves out when it has nothing to put there.
+        miss_price: What a miss or an error costs, where the API bills by the hit.
+        billed: A JMESPath to the amount that the reply says was billed, in the unit of `price`.
     """
 
     score: str | dict[str, str | dict[str, str]]
@@ -39,6 +43,8 @@ class Http(WebSource):
     miss_if: str | None = None
     error_if: str | None = None
     optional_keys: list[str] = field(default_factory=list)
+    miss_price: float | None = None
+    billed: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,9 +63,12 @@ class Http(WebSource):
         if tables and resource.scope == "predicate":
             raise ConfigError("key 'score': a table of signals for each predicate needs scope 'instance'")
         self._form = ReplyForm(self.score, self.miss_if, self.error_if, self.optional_keys)
+        self._prices = ReplyPrices(self.miss_price, self.billed)
         silent = {text: None for text in self.no_opinion if isinstance(text, str)}
         self._reader = ScoreReader({**self.values, **silent}, self._secrets, resource.scope)
         self._body = JsonTemplate(self.body, self._secrets.expand)
+        for name, value in self.body.items() if isinstance(self.body, dict) else ():
+            self._secrets.add_named(name, str(value))
         self._method = self.method or ("GET" if self.body is None else "POST")
         self.add_header("Accept", "application/json, */*;q=0.1")
         if self.body is not None:
@@ -67,9 +76,12 @@ class Http(WebSource):
         templates: list[Template | JsonTemplate] = [self._url, self._body, *self._headers.values()]
         check_placeholders({name for template in templates for name in template.names}, resource)
 
-    async def poll(self, request: Request) -> Opinion:
+    async def poll(self, request: Request) -> Opinion | Priced:
         body = None if self.body is None else msgspec.json.encode(self._body.render(request))
         reply = await self.call(request, self._method, body)
+        return priced(reply, lambda: self._opinion_in(reply, request), self._prices.of)
+
+    def _opinion_in(self, reply: HttpResponse, request: Request) -> Opinion:
         if reply.status in self.no_opinion or reply.status == 204:
             return None
         if reply.status == 404:

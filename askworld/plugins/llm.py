@@ -1,29 +1,26 @@
 """The `llm` kind: a language model behind any OpenAI-compatible endpoint."""
 
-import logging
-import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from askworld.core.errors import ConfigError, PollError
+from askworld.core.errors import ConfigError, PollError, RequestError
 from askworld.core.resource import Opinion, Priced, Request, Resource
-from askworld.plugins.llm_scores import Completion, TokenUsage, score_of
+from askworld.plugins.llm_failures import ProviderError
+from askworld.plugins.llm_options import Fields, OptionalFields
+from askworld.plugins.llm_prices import TokenPrices
+from askworld.plugins.llm_scores import Completion, score_of
 from askworld.plugins.remote import templates
-from askworld.plugins.remote.complaints import plain_words
-from askworld.plugins.remote.error_signs import error_signs
+from askworld.plugins.remote.prices import amount, priced
+from askworld.plugins.remote.responses import HttpResponse, ServiceError
 from askworld.plugins.remote.templates import PerPredicate, PredicateTemplates, Template
-from askworld.plugins.remote.web import HttpResponse, WebSource
-
-log = logging.getLogger("askworld")
+from askworld.plugins.remote.web import WebSource
 
 PATH = "/chat/completions"
-# Request fields that are dropped if the server refuses them, as some models do.
-OPTIONAL_FIELD = re.compile(r"\b(top_logprobs|logprobs|temperature|max_tokens)\b")
-FILTERED_PROMPT = re.compile(r"content (filter|policy|management)|moderation|flagged")
+PROMPT_OPTIONS = "tools", "functions", "response_format"  # billed as part of the prompt
 NO_LOGPROBS = "the server has stopped giving log-probabilities, without which scores do not mean what they did"
 
 
@@ -40,8 +37,10 @@ class LanguageModel(WebSource):
         max_tokens: Raise it for a model that thinks first.
         logprobs: False scores 1 or 0 from the text alone.
         options: Further fields of the request.
-        input_price: For a million prompt tokens, in the unit of `price`. Calls are then charged what they used.
-        output_price: The same for completion tokens.
+        input_price: For a million prompt tokens, in the unit of `price`. Each request is then quoted from its length,
+            and charged what it used.
+        output_price: The same for completion and thinking tokens.
+        cached_input_price: The same for prompt tokens that the provider had cached. By default `input_price`.
     """
 
     model: str
@@ -53,133 +52,121 @@ class LanguageModel(WebSource):
     options: dict[str, Any] = field(default_factory=dict)
     input_price: float | None = None
     output_price: float | None = None
+    cached_input_price: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         base, mark, query = self.url.partition("?")
         self.url = base.rstrip("/").removesuffix(PATH) + PATH + mark + query
-        prices = [price for price in (self.input_price, self.output_price) if price is not None]
-        if len(prices) == 1 or not all(0 <= price < math.inf for price in prices):
-            raise ConfigError("give both of the keys 'input_price' and 'output_price', as numbers of zero or more")
+        self._prices = self._token_prices()
         if self.max_tokens < 1:
             raise ConfigError(f"key 'max_tokens' must be at least 1, not {self.max_tokens}")
         if taken := [key for key in ("model", "messages", "stream") if key in self.options]:
             raise ConfigError(f"key 'options' cannot set {taken[0]!r}")
 
     def defaults(self) -> Mapping[str, Any]:
-        return {**super().defaults(), "predicates": templates.covered_predicates(self.prompt)}
+        defaults = {**super().defaults(), "predicates": templates.covered_predicates(self.prompt)}
+        if self._prices is not None:
+            texts = [self._system.fixed_text + prompt.fixed_text for prompt in self._parsed_prompts.values()]
+            defaults["price"] = max((self._most(self._prices, text) for text in texts), default=0.0)
+        return defaults
+
+    def quote(self, request: Request) -> float | None:
+        prompt = self._parsed_prompts.get(None) or self._parsed_prompts.get(request.predicate)
+        if self._prices is None or prompt is None:
+            return None
+        try:
+            return self._most(self._prices, self._system.render(request) + prompt.render(request))
+        except RequestError:  # the poll will say why
+            return None
 
     def prepare(self, resource: Resource) -> None:
         if resource.scope != "predicate":
             raise ConfigError("a language model answers one question at a time, so its scope must be 'predicate'")
-        self._resource, self._warned_of_price = resource, False
-        self._system = Template.parse(self.system)
         self._prompts = PredicateTemplates("prompt", self.prompt, resource, Template.parse)
         for prompt in self._prompts.values():
             templates.check_placeholders(prompt.names | self._system.names, resource)
-        self._optional: dict[str, object] = {"temperature": 0}
+        fields: dict[str, object] = {"temperature": 0}
         if "max_completion_tokens" not in self.options:
-            self._optional["max_tokens"] = self.max_tokens
+            fields["max_tokens"] = self.max_tokens
         if self.logprobs:
-            self._optional |= {"logprobs": True, "top_logprobs": 5}  # the most that every provider allows
-        self._has_succeeded = self._needs_logprobs = False
+            fields |= {"logprobs": True, "top_logprobs": 5}  # the most that every provider allows
+        self._optional = OptionalFields(resource.name, fields, fixed=self.options)
         self.add_header("Content-Type", "application/json")
         if self.api_key:
             self._secrets.add(self.api_key)
             self.add_header("Authorization", f"Bearer {self.api_key}")
 
     def expect_graded_scores(self) -> None:
-        self._needs_logprobs = bool(self.options.get("logprobs", self.logprobs))
+        self._optional.needs_logprobs = bool(self.options.get("logprobs", self.logprobs))
 
     async def poll(self, request: Request) -> Opinion | Priced:
         messages = [{"role": "system", "content": self._system.render(request)}] if self.system else []
         messages.append({"role": "user", "content": self._prompts.pick(request).render(request)})
-        optional = self._optional  # another poll may replace them while this one waits
-        body = {"model": self.model, "messages": messages, **optional, **self.options}
+        prompt = " ".join(message["content"] for message in messages)
+        sent = self._optional.to_send(prompt)
+        body = {"model": self.model, "messages": messages, **sent, **self.options}
         reply = await self.call(request, "POST", msgspec.json.encode(body))
-        if not reply.ok:
-            raise self._failure(reply, optional, messages)
-        completion = _completion_in(reply)
-        self._has_succeeded = True
-        score, has_logprobs = score_of(completion.choices[0])
-        if self._needs_logprobs and not has_logprobs:
-            raise PollError(NO_LOGPROBS)
-        if has_logprobs:
-            self.expect_graded_scores()
-        return self._priced(score, completion.usage or TokenUsage(), request)
+        return priced(reply, lambda: self._score_in(reply, prompt, sent), self._bill)
 
     def scoring_settings(self) -> object:
         keys = "model", "prompt", "system", "max_tokens", "logprobs", "options"
         return msgspec.to_builtins({key: getattr(self, key) for key in keys})
 
-    def _priced(self, score: float | None, usage: TokenUsage, request: Request) -> Opinion | Priced:
-        if self.input_price is None or self.output_price is None:
-            return score
-        if not usage.prompt_tokens or usage.completion_tokens is None:
-            return score
-        # Some providers count a model's thoughts only in the total.
-        output_tokens = max(usage.completion_tokens, (usage.total_tokens or 0) - usage.prompt_tokens)
-        price = (usage.prompt_tokens * self.input_price + output_tokens * self.output_price) / 1e6
-        resource = self._resource
-        if price > resource.cost_of(request.predicate).price and not self._warned_of_price:
-            self._warned_of_price = True
-            log.warning("resource %r: a call cost %g; raise its price, or caps will undercount", resource.name, price)
-        return Priced(score, price)
+    @cached_property
+    def _system(self) -> Template:
+        return Template.parse(self.system)
 
-    def _failure(self, reply: HttpResponse, sent: Mapping[str, object], messages: object) -> PollError:
-        error = _error_in(reply)
-        code = str(error.get("code") or error.get("type"))
-        if "insufficient_quota" in (code, error.get("type")):
-            return PollError(f"HTTP {reply.status}: insufficient_quota")  # a 429 that waiting does not cure
-        named = OPTIONAL_FIELD.search(str(error.get("param") or error.get("message")))
-        refused = named[0] if named and named[0] in sent and named[0] not in self.options else None
-        # An error may only be quoting the prompt. So blame a field only if the prompt lacks its name.
-        blamed = refused if refused and reply.status in (400, 403, 422) and refused not in str(messages) else None
-        if blamed and "logprobs" in blamed and self._needs_logprobs:
-            return PollError(f"HTTP {reply.status}: {NO_LOGPROBS}")
-        if blamed and not self._has_succeeded:
-            self._drop_field(blamed)
-            return PollError(f"the server refuses {blamed}, which is left out from now on", retry=True)
-        # The message is left out, since it can hold part of the key.
-        failure = self.endpoint_failure(reply, self._secrets.excerpt(code) if re.fullmatch("[a-z_]+", code) else "")
-        if reply.status in (400, 403) and FILTERED_PROMPT.search(plain_words(error)):
-            failure.refused_request = True
-        elif code in ("model_not_found", "model_decommissioned", "unsupported_parameter", "unsupported_value"):
-            failure.refused_request = False
-        return failure
+    @cached_property
+    def _parsed_prompts(self) -> dict[str | None, Template]:
+        """By predicate, or under None. A quote may be wanted before the resource starts."""
+        if isinstance(self.prompt, str):
+            return {None: Template.parse(self.prompt)}
+        return {predicate: Template.parse(text) for predicate, text in self.prompt.items()}
 
-    def _drop_field(self, refused: str) -> None:
-        if refused not in self._optional:  # another poll got here first
-            return
-        dropped = ("logprobs", "top_logprobs") if "logprobs" in refused else (refused,)
-        self._optional = {key: value for key, value in self._optional.items() if key not in dropped}
-        if refused == "max_tokens":
-            self._optional["max_completion_tokens"] = self.max_tokens
-        log.warning("resource %r: the server refuses %s, so requests do without it", self._resource.name, refused)
+    def _token_prices(self) -> TokenPrices | None:
+        given = [price for price in (self.input_price, self.output_price, self.cached_input_price) if price is not None]
+        if not given:
+            return None
+        if self.input_price is None or self.output_price is None or None in map(amount, given):
+            raise ConfigError("give both of the keys 'input_price' and 'output_price', as numbers of zero or more")
+        cached = self.input_price if self.cached_input_price is None else self.cached_input_price
+        return TokenPrices(self.input_price, self.output_price, cached)
 
+    def _most(self, prices: TokenPrices, prompt: str) -> float:
+        options = self.options
+        limit = amount(options.get("max_completion_tokens", options.get("max_tokens"))) or self.max_tokens
+        schemas = "".join(str(options[key]) for key in PROMPT_OPTIONS if key in options)
+        return prices.most(prompt + schemas, limit * (amount(options.get("n")) or 1))
 
-def _completion_in(reply: HttpResponse) -> Completion:
-    """Gateways send a provider's error with status 200, at the top or in a choice."""
-    document = reply.json()
-    listed = document.get("choices") if isinstance(document, dict) else document
-    choices = [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
-    if sign := next(error_signs(document, choices), None):
-        status, words = sign.status(), sign.words()
-        message = "the provider reports an error" + (f" with status {status}" if status else "")
-        if FILTERED_PROMPT.search(words):
-            raise PollError(f"{message}: a filter refused this prompt", refused_request=True)
-        raise reply.reported_failure(message, words, status)
-    try:
-        return msgspec.convert(document, Completion)
-    except msgspec.ValidationError as error:
-        raise PollError(f"the response is not a chat completion: {error}") from None
+    def _bill(self, reply: HttpResponse, result: Opinion | PollError) -> float | None:
+        if self._prices is None:
+            return None
+        document = reply.document()
+        price = self._prices.billed(document.get("usage") if isinstance(document, dict) else None)
+        return 0.0 if price is None and isinstance(result, ServiceError) else price
 
+    def _score_in(self, reply: HttpResponse, prompt: str, sent: Fields) -> float | None:
+        if error := ProviderError.in_reply(reply):
+            raise self._failure(error, prompt, sent)
+        try:
+            completion = msgspec.convert(reply.json(), Completion)
+        except msgspec.ValidationError as problem:
+            raise PollError(f"the response is not a chat completion: {problem}") from None
+        self._optional.answered(prompt, sent)
+        score, has_logprobs = score_of(completion.choices[0])
+        if self._optional.needs_logprobs and not has_logprobs:
+            raise PollError(NO_LOGPROBS)
+        if has_logprobs:
+            self.expect_graded_scores()
+        return score
 
-def _error_in(reply: HttpResponse) -> Mapping[str, object]:
-    """OpenAI's error object. Other servers put a plain text in its place, or leave out the wrapper."""
-    try:
-        document = reply.json()
-    except PollError:
-        return {}
-    error = document.get("error", document) if isinstance(document, dict) else document
-    return {"message": error, **error} if isinstance(error, dict) else {"message": error}
+    def _failure(self, error: ProviderError, prompt: str, sent: Fields) -> PollError:
+        named = self._optional.named_in(error.words, prompt, sent)
+        if not error.may_be_about_options(names_one=named is not None):
+            return error.failure()
+        if named == "logprobs" and self._optional.needs_logprobs:
+            return PollError(str(error.failure(NO_LOGPROBS)), price=0.0)
+        if self._optional.adapt(prompt, sent, named, error.words):
+            return PollError(str(error.failure("asking again with other options")), adapted=True, price=0.0)
+        return error.failure()

@@ -8,12 +8,18 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from askworld.core.errors import PollError
+from askworld.plugins.llm_failures import RAISE_LIMIT
 from askworld.plugins.remote.complaints import CLEAR_OUTAGE, plain_words
 
 WORD_SCORES = {"yes": 1.0, "no": 0.0}
-THOUGHT = "(?:think|thinking|thought|reasoning)"
-THOUGHTS_BEGIN = re.compile(rf"\s*[<\[]{THOUGHT}[>\]]", re.IGNORECASE)
-THOUGHTS_END = re.compile(rf"[<\[]/{THOUGHT}[>\]]", re.IGNORECASE)
+THOUGHT = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning|analysis|reflection|scratchpad)"
+# As in <think>, [THINK], ◁think▷, <|begin_of_thought|>, and the channels of gpt-oss.
+THOUGHTS_BEGIN = re.compile(rf"\s*(?:[<\[◁]\|?(?:begin_of_|start_)?{THOUGHT}\|?[>\]▷]|<\|channel\|>analysis)", re.I)
+THOUGHTS_END = re.compile(
+    rf"(?:[<\[◁]\|?(?:/|end_of_|end_){THOUGHT}\|?[>\]▷]|<\|channel\|>final<\|message\|>|assistantfinal)"
+    r"(?:\s*<\|(?:begin_of_solution|start_response|begin_of_box)\|>)?",
+    re.IGNORECASE,
+)
 # What may come before the answer: thoughts, markup, and a label.
 PREAMBLE = re.compile(rf"(?:.*{THOUGHTS_END.pattern})?[\W_]*(?:(?:the )?answer(?: is)?\b[\W_]*)?", re.I | re.DOTALL)
 # "No doubt" and "no idea" are not a no, and "Yes or no" is neither.
@@ -29,6 +35,8 @@ REFUSAL = re.compile(
 )
 FILTERED = {"content_filter", "safety", "refusal", "prohibited_content", "blocklist", "recitation"}
 BROKEN_OFF = {"error", "abort", "insufficient_system_resource"}
+CUT_OFF = {"length", "max_tokens", "model_length"}
+TEXT_PARTS = {"text", "output_text"}
 LEAST_MASS = 0.1  # of yes and no together, where the model said neither; below it their ratio is noise
 
 
@@ -44,35 +52,30 @@ class Logprobs(msgspec.Struct):
 
 class ContentPart(msgspec.Struct):
     type: str = "text"
-    text: str = ""
+    text: str | None = None
+    thought: bool | None = None
 
 
 class ChatMessage(msgspec.Struct):
-    content: str | list[ContentPart] | None = None
+    content: str | list[ContentPart | str] | None = None
     refusal: str | None = None
 
     @property
     def text(self) -> str:
         if isinstance(self.content, list):
-            return "".join(part.text for part in self.content if part.type == "text")
+            parts = (ContentPart(text=part) if isinstance(part, str) else part for part in self.content)
+            return "".join(part.text or "" for part in parts if part.type in TEXT_PARTS and not part.thought)
         return self.content or ""
 
 
 class ChatChoice(msgspec.Struct):
-    message: ChatMessage
-    logprobs: Logprobs | None = None
+    message: ChatMessage | None = None  # Gemini leaves it out when a filter or the limit stopped the model
+    logprobs: Logprobs | list[TokenLogprob] | None = None
     finish_reason: str | None = None
-
-
-class TokenUsage(msgspec.Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    total_tokens: int | None = None
 
 
 class Completion(msgspec.Struct):
     choices: Annotated[list[ChatChoice], msgspec.Meta(min_length=1)]
-    usage: TokenUsage | None = None
 
 
 class ModelScore(NamedTuple):
@@ -86,13 +89,14 @@ def score_of(choice: ChatChoice) -> ModelScore:
     Raises:
         PollError: The model did not get to answer, or would not.
     """
-    text, finish = choice.message.text, (choice.finish_reason or "").lower()
+    message, logprobs = choice.message or ChatMessage(), choice.logprobs
+    text, finish = message.text, (choice.finish_reason or "").lower()
     said = "" if THOUGHTS_BEGIN.match(text) and not THOUGHTS_END.search(text) else text[_answer_start(text) :]
     if finish in BROKEN_OFF:
         raise PollError("the provider broke off the answer", retry=True)
-    if finish in FILTERED or choice.message.refusal:
+    if finish.partition(":")[0] in FILTERED or message.refusal:
         raise PollError("the model refused this prompt, or a filter did", refused_request=True)
-    tokens = (choice.logprobs.content if choice.logprobs else None) or []
+    tokens = (logprobs.content if isinstance(logprobs, Logprobs) else logprobs) or []
     token = _answer_token(tokens, text) if said else None
     has_logprobs = any(item.logprob is not None for item in tokens)
     if word := ANSWER.match(said):
@@ -110,8 +114,8 @@ def _score_without_answer(words: str, token: TokenLogprob | None, finish: str) -
         return None
     if token is not None and (probability := _probability(token, LEAST_MASS)) is not None:
         return probability
-    if finish == "length" and not unsure:
-        raise PollError("the model ran out of tokens before it answered; raise max_tokens", refused_request=True)
+    if finish in CUT_OFF and not unsure:
+        raise PollError(RAISE_LIMIT, refused_request=True)
     if not words or CLEAR_OUTAGE.search(words):
         raise PollError("the reply holds no answer from the model", retry=True)
     return None

@@ -79,7 +79,10 @@ class Sparql(WebSource):
         # Sent as `query` and not as `update`, it can only read.
         reply = await self.call(request, "POST", f"query={quote_plus(query)}".encode())
         if not reply.ok:
-            raise self.endpoint_failure(reply, "check the query's syntax and prefixes" if reply.status == 400 else "")
+            failure = reply.failure("check the query's syntax and prefixes" if reply.status == 400 else "")
+            # Where the URL names a service and no instance, a 404 fails every request.
+            failure.refused_request &= reply.status not in (404, 410) or bool(self._url.names)
+            raise failure
         # Virtuoso sends what it has found when its time is up.
         if reply.headers.get("X-SQL-State", "00000") != "00000":
             raise PollError("the endpoint stopped the query early, so its results are partial", retry=True)

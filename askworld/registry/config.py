@@ -66,8 +66,8 @@ def read_config(path: PathLike = DEFAULT_CONFIG) -> list[Resource]:
 def _read_resource(name: str, table: Any, folder: Path) -> Resource:
     if not isinstance(table, dict):
         raise ConfigError(f"it must be a table, [resources.{name}]")
-    if missing := [key for key in ("kind", "seconds", "price") if key not in table]:
-        raise ConfigError(f"key {missing[0]!r} is missing; every resource declares its kind, seconds and price")
+    if missing := [key for key in ("kind", "seconds") if key not in table]:
+        raise ConfigError(f"key {missing[0]!r} is missing; every resource declares its kind and seconds")
     types = typing.get_type_hints(Resource) | {"costs": dict[str, CostTable]}
     common = {key: _converted(key, table[key], types[key]) for key in COMMON_KEYS if key in table}
     common["costs"] = {about: Cost(cost.seconds, cost.price) for about, cost in common.get("costs", {}).items()}

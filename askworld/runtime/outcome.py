@@ -28,6 +28,7 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
     refused_request: bool = False  # unfit to send, or refused for its content: that says nothing about the resource
     maybe_miss: bool = False  # the reply may be a miss of a form that the source was not told of
     rate_limited: bool = False  # the service asks for fewer calls
+    adapted: bool = False  # the source will ask differently, so another attempt uses up no retry
 
     @classmethod
     def of(cls, result: object, request: Request, resource: Resource) -> "Outcome":
@@ -52,14 +53,17 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
         if isinstance(error, RequestError):
             return cls({}, str(error), price=0.0, refused_request=True)
         if isinstance(error, PollError):
+            price: object = error.price
             return cls(
                 {},
                 str(error),
+                price=float(price) if isinstance(price, Real | Decimal) and 0 <= float(price) < math.inf else None,
                 retry=error.retry,
                 retry_after=float(error.retry_after) if isinstance(error.retry_after, Real) else None,
-                refused_request=error.refused_request,
+                refused_request=error.refused_request or error.adapted,
                 maybe_miss=error.maybe_miss,
                 rate_limited=error.rate_limited,
+                adapted=error.adapted,
             )
         return cls({}, describe(error), retry=isinstance(error, ConnectionError | TimeoutError))
 

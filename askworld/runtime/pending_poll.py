@@ -14,6 +14,7 @@ from askworld.runtime.clock import rounded
 from askworld.runtime.outcome import Outcome
 
 FIRST_BACKOFF = 0.1
+MOST_ADAPTATIONS = 12  # so that a source which always claims to have adapted cannot loop for ever
 JITTER = 0.005  # seconds by which even an instant resource may be late
 _numbers = itertools.count()
 
@@ -48,6 +49,7 @@ class PendingPoll:
         self.took = 0.0  # the seconds of the latest attempt, less those that the loop lost
         self.timer: asyncio.TimerHandle | None = None  # until it retries, or stops queueing
         self._attempts, self._stalled_before = 1, 0.0
+        self._adaptations = 0
         self._reserved = self.ceiling
         owner.account.charge(self.ceiling)  # the episode has checked that it fits
 
@@ -89,11 +91,15 @@ class PendingPoll:
 
         Returns the seconds to wait first, or None to give up.
         """
-        if not outcome.retry or self._attempts > self.resource.retries:
+        adapted = outcome.adapted and self._adaptations < MOST_ADAPTATIONS
+        if not adapted and (not outcome.retry or self._attempts > self.resource.retries):
             return None
         spare = self.owner.due - now - self.seconds
         if spare <= 0 or not self.owner.account.reserve(self.ceiling):
             return None
+        if adapted:
+            self._adaptations, self._reserved = self._adaptations + 1, self.ceiling
+            return 0.0
         self._attempts, self._reserved = self._attempts + 1, self.ceiling
         return min(FIRST_BACKOFF * 2.0 ** min(self._attempts - 2, 8), spare / 8)
 

@@ -77,7 +77,7 @@ class ContractCheck:
         resource, findings = self.client.resource, self.report.findings
         findings.append(_types(samples))
         if answered := [sample for sample in samples if sample.trace.status == "ok"]:
-            findings += _seconds(answered, resource), _price(self.watched.prices, resource), _blocking(samples)
+            findings += _seconds(answered, resource), _price(self.watched.prices, self.client), _blocking(samples)
             if tries_a_miss and self._can_go_on(samples) and all(sample.trace.scores for sample in answered):
                 findings.append(_misses(await self._sample(_made_up(answered[0].request))))
             if self._can_go_on(samples):
@@ -176,11 +176,14 @@ def _seconds(samples: Sequence[SamplePoll], resource: Resource) -> Finding:
     return Finding("seconds", "ok", detail)
 
 
-def _price(reported: Sequence[tuple[str | None, float]], resource: Resource) -> Finding:
-    for predicate, price in reported:
-        declared = resource.cost_of(predicate).price
-        if not 0 <= price <= declared:
-            return Finding("price", "fail", f"it reported {price:g}, but caps are kept by the declared {declared:g}")
+def _price(reported: Sequence[tuple[Request, float]], client: ResourceClient) -> Finding:
+    resource = client.resource
+    for request, price in reported:
+        quote = client.quote(request)
+        ceiling = resource.cost_of(request.predicate).price if quote is None else quote
+        if not 0 <= price <= ceiling:
+            said = "declared" if quote is None else "quoted"
+            return Finding("price", "fail", f"it reported {price:g}, but caps are kept by the {said} {ceiling:g}")
     most = f"at most {max(price for _, price in reported):g}" if reported else "no price of its own"
     return Finding("price", "ok", f"declared {resource.price:g}, and it reported {most}")
 

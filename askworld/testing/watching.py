@@ -16,7 +16,7 @@ class SourceMonitor(Source):
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.prices: list[tuple[str | None, float]] = []  # with the predicate that was polled
+        self.prices: list[tuple[Request, float]] = []
         self.stop_error: str | None = None
 
     async def start(self, resource: Resource) -> None:
@@ -31,12 +31,15 @@ class SourceMonitor(Source):
     def defaults(self) -> Mapping[str, Any]:
         return self.source.defaults()
 
+    def quote(self, request: Request) -> float | None:
+        return self.source.quote(request)
+
     def poll(self, request: Request) -> Any:
         return self._noted(request, self.source.poll(request))
 
     def _noted(self, request: Request, opinion: object) -> object:
         if isinstance(opinion, Priced) and isinstance(opinion.price, float | int):
-            self.prices.append((request.predicate, opinion.price))
+            self.prices.append((request, opinion.price))
         return opinion
 
 

@@ -168,8 +168,23 @@ async def test_a_trace_of_no_among_other_words_is_no_score(llm, server):
     assert await (await llm())() is None
 
 
-async def test_content_may_come_in_parts(llm, server):
-    server.reply = completion([{"type": "thinking", "text": "No"}, {"type": "text", "text": "Yes"}])
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"type": "thinking", "text": "No"}, {"type": "text", "text": "Yes"}],
+        [{"type": "thinking", "thinking": [{"type": "text", "text": "No"}], "text": None}, "Yes"],
+        [{"text": "No", "thought": True}, {"type": "output_text", "text": "Yes"}],
+        "[THINK]No.[/THINK]Yes",
+        "<thought>No.</thought> Yes",
+        "No, wait.</think>\n\nYes",
+        "◁think▷No.◁/think▷Yes",
+        "<seed:think>No.</seed:think><answer>Yes</answer>",
+        "<|begin_of_thought|>No.<|end_of_thought|>\n<|begin_of_solution|>Yes",
+        "<|channel|>analysis<|message|>No.<|end|><|start|>assistant<|channel|>final<|message|>Yes",
+    ],
+)
+async def test_thoughts_are_passed_over_in_any_form(llm, server, content):
+    server.reply = completion(content)
     assert await (await llm())() == 1
 
 
@@ -192,14 +207,14 @@ async def test_log_probabilities_must_not_stop_coming(llm, server, recorded, lat
     ("status", "code", "retry"),
     [(429, "insufficient_quota", False), (429, "rate_limit_exceeded", True), (401, "invalid_api_key", False)],
 )
-async def test_errors_give_their_code_but_not_their_message(llm, server, status, code, retry):
+async def test_errors_give_their_code_and_message_but_no_key(llm, server, status, code, retry):
     server.reply = lambda _: error(status, "Incorrect API key provided: sk-ab****yz", code=code)
-    with pytest.raises(PollError, match=f"HTTP {status}.*: {code}$") as caught:
+    with pytest.raises(PollError, match=rf"HTTP {status}.*Incorrect API key provided: \*\*\*; {code}") as caught:
         await (await llm())()
-    assert caught.value.retry == retry
+    assert (caught.value.retry, caught.value.rate_limited) == (retry, status == 429)
 
 
-async def test_refused_options_are_dropped_by_charged_retries(llm, server):
+async def test_refused_options_are_dropped_by_free_attempts(llm, server):
     async def strict(request):
         body = await request.json()
         if "logprobs" in body:
@@ -211,7 +226,7 @@ async def test_refused_options_are_dropped_by_charged_retries(llm, server):
     poll = await llm()
     for _ in range(3):
         failures = await asyncio.gather(poll(), poll(), return_exceptions=True)
-        assert [failure.retry for failure in failures] == [True, True]
+        assert [(failure.adapted, failure.price) for failure in failures] == [(True, 0)] * 2
     assert await poll() == 0
     assert len(server.seen) == 7
     assert server.seen[-1].json.keys() == {"model", "messages", "max_completion_tokens"}
@@ -234,12 +249,6 @@ async def test_token_prices_give_the_actual_price(llm, server):
     assert await poll() == Priced(1, 0.04)
     server.reply["usage"] = None
     assert await poll() == 1
-
-
-async def test_a_call_above_the_declared_price_is_reported_once(llm, caplog):
-    poll = await llm("input_price = 100_000\noutput_price = 0")
-    assert [await poll(), await poll()] == [Priced(1, 3)] * 2
-    assert caplog.text.count("a call cost 3; raise its price") == 1
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What a service's own words about a failure mean for the poll. They are never quoted, since servers echo keys."""
+"""What a service's own words about a failure mean for the poll."""
 
 import re
 
@@ -13,6 +13,8 @@ ACCOUNT = re.compile(
     r"|expired|revoked)|unauthori[sz]ed|unauthenticated|credentials|\bcredit(s| balance)|billing|subscription"
     r"|insufficient (quota|funds|balance)|(daily|monthly) (\w+ )?(limit|quota)"
 )
+RATE_LIMIT = re.compile(r"rate ?limit|too many (requests|calls)|throttl|slow down|over query limit|resource exhausted")
+NO_CREDIT = re.compile(r"insufficient (quota|funds|balance|credit)|credit balance")
 FAILURE = re.compile(r"error|\bfail|exception|denied|forbidden|exceeded|invalid request|bad request|\b(notok|nok|ko)\b")
 # For text that may well be about something else, as beside a score or from a model.
 CLEAR_OUTAGE = re.compile(

@@ -29,12 +29,16 @@ class JsonPath:
         self.tree: Node = self._compiled.parsed
         self.names = {node["value"] for node in _nodes(self.tree) if node["type"] == "field"}
 
+    def find(self, document: object) -> object:
+        """What it leads to, or None if it does not fit the document."""
+        try:
+            return self._compiled.search(document)
+        except (JMESPathError, TypeError):
+            return None
+
     def holds(self, document: object) -> bool:
         """Whether it is true of the document. A condition that does not fit the document is not."""
-        try:
-            found = self._compiled.search(document)
-        except (JMESPathError, TypeError):
-            return False
+        found = self.find(document)
         return found is not False and not is_empty(found)
 
 

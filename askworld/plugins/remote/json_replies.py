@@ -8,8 +8,8 @@ from askworld.core.errors import PollError
 from askworld.plugins.remote.complaints import FAILURE, NOT_FOUND, plain_words, tells_of_outage
 from askworld.plugins.remote.error_signs import ErrorSign, error_signs
 from askworld.plugins.remote.json_paths import JsonPath, Node, PathWalk
+from askworld.plugins.remote.responses import HttpResponse
 from askworld.plugins.remote.templates import map_leaves
-from askworld.plugins.remote.web import HttpResponse
 
 CONDITIONS = "miss_if = \"status == 'not_found'\""
 

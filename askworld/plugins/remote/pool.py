@@ -1,7 +1,6 @@
 """The one bounded pool of connections that all web resources on an event loop share."""
 
 import asyncio
-from importlib.metadata import version
 
 import aiohttp
 
@@ -21,7 +20,6 @@ def acquire(user: object) -> None:
         opened = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS),
             cookie_jar=aiohttp.DummyCookieJar(),  # one resource's cookies must not reach another
-            headers={"User-Agent": f"askworld/{version('askworld')}"},
             middlewares=(_send_once,),
         )
         _pools[loop] = opened, []
@@ -49,11 +47,16 @@ async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandler
 
 
 def connection_failure(error: Exception) -> PollError:
-    """An error in our own words, since aiohttp's can quote a URL or a response that holds a key."""
+    """An error in our own words, since aiohttp's can quote a URL or a response that holds a key.
+
+    A call that never left costs nothing.
+    """
     if isinstance(error, aiohttp.ClientSSLError):
-        return PollError("the server's TLS handshake or certificate was refused")
+        return PollError("the server's TLS handshake or certificate was refused", price=0.0)
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return PollError("cannot resolve the server's name", retry=True)
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return PollError("cannot connect to the server", retry=True)
+        return PollError("cannot resolve the server's name", retry=True, price=0.0)
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        return PollError("cannot connect to the server", retry=True, price=0.0)
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return PollError(f"the proxy refused to connect, with status {error.status}", retry=True, price=0.0)
     return PollError(f"the connection broke ({type(error).__name__})", retry=True)

@@ -40,6 +40,11 @@ class Template:
         pieces = enumerate(PLACEHOLDER.split(text))  # text and names take turns
         return cls([Placeholder(part, encode) if n % 2 else fixed(ESCAPED.sub(r"\1", part)) for n, part in pieces])
 
+    @property
+    def fixed_text(self) -> str:
+        """What it renders to if every value is empty."""
+        return "".join(part for part in self.parts if isinstance(part, str))
+
     def render(self, request: Request) -> str:
         if len(self.parts) == 1:  # no placeholders, as in most headers
             return str(self.parts[0])

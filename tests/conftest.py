@@ -26,6 +26,13 @@ def throttle_on_the_loops_clock():
         yield
 
 
+@pytest.fixture(autouse=True)
+def own_quotas(tmp_path_factory, monkeypatch, request):
+    """No test counts its calls with another's, or in the folder that it was run from."""
+    folder = tmp_path_factory.getbasetemp() / "state" / str(abs(hash(request.node.nodeid)))
+    monkeypatch.setenv("ASKWORLD_STATE", str(folder))
+
+
 @pytest.fixture
 def cli(capsys):
     """Run `askworld ARGUMENTS` in this process."""

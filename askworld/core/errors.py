@@ -55,7 +55,7 @@ class PollError(AskWorldError):
         adapted: bool = False,
     ) -> None:
         super().__init__(message)
-        self.retry = retry or adapted or retry_after is not None
+        self.retry = retry or adapted or rate_limited or retry_after is not None
         self.retry_after = retry_after
         self.refused_request = refused_request
         self.maybe_miss = maybe_miss

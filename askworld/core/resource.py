@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -64,10 +64,14 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Priced:
-    """An opinion, with what it really cost."""
+    """An opinion, or the opinions of one batch, with what it really cost."""
 
-    opinion: Opinion
+    opinion: Opinion | Sequence[Any]
     price: float
+
+
+# What a batch endpoint gives for each request, in order. An exception fails that poll alone.
+Opinions = Sequence[Opinion | Priced | Exception]
 
 
 class Source(ABC):
@@ -88,6 +92,29 @@ class Source(ABC):
             PollError: The call failed. Any other exception fails the poll too, but its text is not shown.
             RequestError: This request cannot be sent.
         """
+
+    def poll_many(self, requests: Sequence[Request]) -> Opinions | Priced | Awaitable[Opinions | Priced]:
+        """Make one call for several requests. It takes the place of `poll` if the resource has a `batch_size`.
+
+        Returns:
+            For each request in order, what `poll` would return, or the exception that it would raise. Wrap the list
+            in `Priced` to report what the whole call cost.
+
+        Raises:
+            PollError: The whole call failed.
+        """
+        raise NotImplementedError
+
+    def reads(self) -> Collection[str] | None:
+        """What a response depends on besides the predicate: "instance" and the names of fields, or None for all.
+
+        Polls that agree in these are identical, and are bought once. It is asked after `start`.
+        """
+        return None
+
+    def reports_prices(self) -> bool:
+        """Whether it returns `Priced`. With `outlives_cancel`, a call is then heard out to learn its price."""
+        return False
 
     async def start(self, resource: "Resource") -> None:  # noqa: B027
         """Open files and connections, before the first poll. Raise `ConfigError` if the settings cannot work."""
@@ -161,6 +188,9 @@ class Resource:
         max_concurrency: The most calls in flight.
         retries: Further attempts after a failure that may pass.
         cache_size: How many responses to keep, each for `cache_seconds`, to make repeats free.
+        batch_size: The most requests in one call, for a source that takes many. `price` is still for one request.
+        batch_wait: The most seconds that a request waits for others to share its call.
+        folder: The project's, where the calls under a quota are counted. By default the config's, or the current one.
 
     Raises:
         ConfigError: A value makes no sense.
@@ -181,6 +211,9 @@ class Resource:
     retries: int = 1
     cache_size: int = 0
     cache_seconds: float = 3600.0
+    batch_size: int = 1
+    batch_wait: float = 0.05
+    folder: Path | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.predicates is None and isinstance(self.source, Source):
@@ -204,13 +237,18 @@ class Resource:
         if self.price is UNDECLARED:
             raise ValueError("key 'price' is missing; declare the most that a poll costs")
         Terms(self.scope, Cost(self.seconds, self.price), self.costs)
-        for key, least in ("rate_limit", 1), ("max_concurrency", 1), ("retries", 0), ("cache_size", 0):
+        counts = {"rate_limit": 1, "max_concurrency": 1, "retries": 0, "cache_size": 0, "batch_size": 1}
+        for key, least in counts.items():
             count = getattr(self, key)
             if count is not None and not (isinstance(count, int) and count >= least):
                 raise ValueError(f"{key} must be a whole number of at least {least}, not {count!r}")
         for key in "rate_period", "cache_seconds":
             if not 0 < getattr(self, key) <= math.inf:
                 raise ValueError(f"{key} must be above zero, not {getattr(self, key)!r}")
+        if not 0 <= self.batch_wait < math.inf:
+            raise ValueError(f"batch_wait must be a finite number of zero or more, not {self.batch_wait!r}")
+        if self.batch_size > 1 and getattr(type(self.source), "poll_many", None) is Source.poll_many:
+            raise ValueError("its kind takes one request in a call, so it can have no batch_size")
 
     def serves(self, predicate: str) -> bool:
         """Whether it may be polled about this predicate."""
@@ -229,4 +267,4 @@ class Resource:
         return Terms(self.scope, Cost(self.seconds, self.price), self.costs, self.cross_predicate, fingerprint)
 
 
-COMMON_KEYS = tuple(item.name for item in dataclasses.fields(Resource) if item.kw_only)
+COMMON_KEYS = tuple(item.name for item in dataclasses.fields(Resource) if item.kw_only and item.name != "folder")

@@ -1,8 +1,11 @@
 """What a live batch keeps beside its output, so that a killed run goes on where it stopped."""
 
+import asyncio
+import logging
 import math
 import os
 import sqlite3
+import threading
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +16,7 @@ import msgspec
 from askworld.core.answer import QueryResult
 from askworld.core.arrays import State
 from askworld.core.errors import DataError
+from askworld.jobs.responses import BoughtResponses
 from askworld.jobs.summary import Summary
 from askworld.runtime.account import open_account
 from askworld.runtime.ledger_files import RUNNING_SUFFIX
@@ -20,6 +24,9 @@ from askworld.runtime.ledger_files import RUNNING_SUFFIX
 FORMAT_VERSION = 2
 FILES = ("journal", "journal-wal", "ledger", f"ledger{RUNNING_SUFFIX}")
 WAY_OUT = "choose another output, or replace this one with --overwrite"
+TABLE = "table of queries"  # the part of a job that its total spend belongs to
+
+log = logging.getLogger("askworld")
 
 
 class Checkpoint(msgspec.Struct):
@@ -52,20 +59,31 @@ def discard_progress(output: Path) -> None:
 
 
 class Journal:
-    """Holds the last checkpoint, and each result that has come in since. Nothing changes until `begin`."""
+    """Holds the last checkpoint, each result since, and the responses bought. Nothing changes until `begin`."""
 
     def __init__(self, output: Path, job: dict[str, str], overwrite: bool) -> None:
         self._output, self._job, self._overwrite = output, job, overwrite
         self._stream: IO[bytes]
         self._size = self._checksum = 0
+        self._unnoted: list[tuple[int, bytes]] = []
+        self._flush_coming = False
+        self._lock_on_writes = threading.RLock()  # a late response may land while rows are written
+        self._fault: DataError | None = None
         self.ledger = progress_folder(output) / "ledger"
 
     def __enter__(self) -> Self:
         self._database = self._lock()
         try:
             earlier = None if self._overwrite or not self._output.exists() else self._earlier()
+            self._moved = None if earlier or self._overwrite else self._of_moved_output()
             with open_account(ledger=self.ledger) as account:
-                self.checkpoint = earlier or Checkpoint(self._job, account.spent)
+                start = account.spent if self._moved is None else self._moved.ledger_start
+                self.checkpoint = earlier or Checkpoint(self._job, start)
+                if spent := self._moved and account.spent - start:
+                    log.warning(
+                        "%s is gone, but the %g spent on it still counts; --overwrite resets it", self._output, spent
+                    )
+            self.responses = BoughtResponses(self._database, self._ask_to_flush)
         except BaseException:
             self.__exit__()
             raise
@@ -82,6 +100,8 @@ class Journal:
         """Cut the output back to the checkpoint, and return it for the caller to close."""
         self._size, self._checksum = self.checkpoint.size, self.checkpoint.checksum
         if self._fresh:
+            if self._moved is None:
+                self.responses.discard()
             self._save(math.inf)
         self._stream = self._output.open("ab")
         self._stream.truncate(self._size)
@@ -97,7 +117,23 @@ class Journal:
         return 0 if self._fresh else len(self.noted())
 
     def note(self, number: int, result: QueryResult) -> None:
-        self._execute("REPLACE INTO results VALUES (?, ?)", number, msgspec.msgpack.encode(result))
+        """Keep a result, from the end of this turn of the event loop."""
+        if self._fault is not None:
+            raise self._fault
+        self._unnoted.append((number, msgspec.msgpack.encode(result)))
+        self._ask_to_flush()
+
+    def flush(self) -> None:
+        """Write the results and responses that have come in. One transaction for a turn costs less than one each."""
+        with self._lock_on_writes:
+            results, self._unnoted, self._flush_coming = self._unnoted, [], False
+            try:
+                with self._database:
+                    self._database.execute("BEGIN")
+                    self.responses.write()
+                    self._database.executemany("REPLACE INTO results VALUES (?, ?)", results)
+            except sqlite3.Error as error:
+                self._fault = self._unwritable(error)
 
     def forget(self, numbers: list[int]) -> None:
         self._execute("DELETE FROM results WHERE number IN (SELECT value FROM json_each(?))", str(numbers))
@@ -117,14 +153,23 @@ class Journal:
         self._save(done)
 
     def _save(self, done: float) -> None:
-        self._execute("BEGIN")
-        self._execute("DELETE FROM results WHERE number < ?", done)
-        self._execute("REPLACE INTO checkpoint VALUES (1, ?)", msgspec.msgpack.encode(self.checkpoint))
-        self._execute("COMMIT")
+        if self._fault is not None:
+            raise self._fault
+        with self._lock_on_writes:
+            self._execute("BEGIN")
+            self._execute("DELETE FROM results WHERE number < ?", done)
+            self._execute("REPLACE INTO checkpoint VALUES (1, ?)", msgspec.msgpack.encode(self.checkpoint))
+            self._execute("COMMIT")
+
+    def _ask_to_flush(self) -> None:
+        if not self._flush_coming:
+            self._flush_coming = True
+            asyncio.get_running_loop().call_soon(self.flush)
 
     def _execute(self, statement: str, *values: object) -> sqlite3.Cursor:
         try:
-            return self._database.execute(statement, values)
+            with self._lock_on_writes:
+                return self._database.execute(statement, values)
         except sqlite3.Error as error:
             raise self._unwritable(error) from None
 
@@ -134,7 +179,7 @@ class Journal:
     def _lock(self) -> sqlite3.Connection:
         folder = progress_folder(self._output)
         folder.mkdir(exist_ok=True)
-        # The world's thread notes the answers, while the one that opened the journal waits.
+        # The world's thread notes the answers, and the one that opened the journal sets the checkpoints.
         database = sqlite3.connect(folder / "journal", timeout=0, isolation_level=None, check_same_thread=False)
         try:
             database.executescript(
@@ -148,6 +193,14 @@ class Journal:
             busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
             raise DataError(f"another batch is writing {self._output}" if busy else f"{folder}: {error}") from None
         return database
+
+    def _of_moved_output(self) -> Checkpoint | None:
+        """The checkpoint of a batch on the same queries, whose output has been moved or deleted."""
+        saved = self._database.execute("SELECT state FROM checkpoint").fetchone()
+        if saved is None or msgspec.msgpack.decode(saved[0])["version"] != FORMAT_VERSION:
+            return None
+        checkpoint = msgspec.msgpack.decode(saved[0], type=Checkpoint)
+        return checkpoint if checkpoint.job[TABLE] == self._job[TABLE] else None
 
     def _earlier(self) -> Checkpoint | None:
         """The checkpoint to go on from. An output that this batch did not write is refused."""

@@ -17,14 +17,17 @@ from askworld.core.query import Budget, Limits, Query
 from askworld.core.resource import Request
 from askworld.jobs.journal import Journal
 from askworld.runtime.background import BackgroundLoop
+from askworld.runtime.backoff import LONG_WAIT
+from askworld.runtime.client import hear_out
 from askworld.runtime.stream import LONGEST_HOLD, stream
 from askworld.world.world import AT_ONCE, World
 
 MOST_UNFINISHED = 32  # no more queries start until these have been seen to
 MOST_ATTEMPTS = 6  # a row that fails this often, beside a resource that answers others, is at fault itself
+MOST_WAITS = 60  # the same, for a row whose resource asks it to wait
+MOST_AT_ONCE = 1000
 PAUSES = (0, 0.25, 0.5, 1, 2, 4)  # before each test of a resource that is down
 LONGEST_WAIT = 900.0  # for a rate limit or Retry-After
-LONG_WAIT = 5.0
 
 Numbered = tuple[int, Query]
 
@@ -42,9 +45,38 @@ class LiveRunner:
         self.account = self._engine.account
         self._noted = journal.noted()  # by an earlier run
         self._answerable: dict[str, Request] = {}  # by resource: a request that it has answered
+        clients = self._engine.clients.values()
+        for client in clients:
+            client.memory.store, client.unawaited.keeps_responses = journal.responses.of(client.resource), True
+        # A row that turned elsewhere during a short wait would be asked again, having paid for both.
+        self._engine.alternatives.shortest_wait = LONGEST_HOLD
+        # Enough to fill one call to a batch endpoint while another is out.
+        self._at_once = min(max(AT_ONCE, *(2 * client.resource.batch_size for client in clients)), MOST_AT_ONCE)
 
     def run(self, queries: Sequence[Numbered], limits: Mapping[str, Limits]) -> list[QueryResult]:
-        return self._opened.wait(lambda: self._run(dict(queries), limits))
+        async def run() -> list[QueryResult]:
+            try:
+                return await self._run(dict(queries), limits)
+            finally:
+                for client in self._engine.clients.values():
+                    client.memory.review()  # the next run must find nothing from a changed resource
+                self._journal.flush()
+
+        return self._opened.wait(run)
+
+    def settle(self) -> None:
+        """Wait for the real prices that are yet to come."""
+        self._opened.wait(lambda: hear_out(self._engine.clients.values()))
+
+    def discard_responses(self) -> None:
+        """Free their room on disk, once every row is written."""
+
+        async def discard() -> None:
+            for client in self._engine.clients.values():
+                client.memory.store = None
+            self._journal.responses.discard()
+
+        self._opened.wait(discard)
 
     def discard(self, queries: Sequence[Numbered], results: Sequence[QueryResult]) -> None:
         self._journal.forget([number for number, _ in queries])
@@ -54,21 +86,25 @@ class LiveRunner:
         self._monitor.observe(list(results.values()))
         for number, result in results.items():
             self._took(queries[number], result)
-        attempts: Counter[int] = Counter()
+        attempts, waits, clients = Counter[int](), Counter[int](), self._engine.clients
         while missing := {number: query for number, query in queries.items() if number not in results}:
+            pauses = {name: client.backoff.total for name, client in clients.items()}
             unfinished = await self._ask(missing, limits, results)
             if self.account.fault:
                 raise _stopped(self.account.fault)
             awaited = {number: self._awaited(result) for number, result in unfinished.items()}
             for name in sorted({name for names in awaited.values() for name in names}, key=self._wait_for):
                 await self._await_resource(name, [queries[number] for number in awaited if name in awaited[number]])
-            # A row that was not even sent, because others had opened the breaker, has not had its turn.
-            attempts.update(number for number, result in unfinished.items() if "failing" not in _hindrances(result))
-            for number in (
-                number for number in unfinished if attempts[number] >= MOST_ATTEMPTS or not unfinished[number].degraded
-            ):
-                results[number] = unfinished[number]
-                self._took(queries[number], unfinished[number], number)
+            asked_to_wait = {name for name, client in clients.items() if client.backoff.total > pauses[name]}
+            for number, result in unfinished.items():
+                if asked_to_wait.intersection(awaited[number]):
+                    waits[number] += 1
+                elif "failing" not in _hindrances(result):  # one that met an open breaker has not had its turn
+                    attempts[number] += 1
+                if result.degraded and attempts[number] < MOST_ATTEMPTS and waits[number] < MOST_WAITS:
+                    continue
+                results[number] = result
+                self._took(queries[number], result, number)
         return [results[number] for number in queries]
 
     async def _ask(
@@ -92,7 +128,7 @@ class LiveRunner:
                 # One that only saved money beside an outage is asked again if the batch stops before it is released.
                 self._took(queries[number], result, number if result.responded or not result.degraded else None)
 
-        async with aclosing(stream(self._engine, until_outage(), limits.__getitem__, AT_ONCE, note)) as running:
+        async with aclosing(stream(self._engine, until_outage(), limits.__getitem__, self._at_once, note)) as running:
             async for _ in running:
                 pass
         return unfinished
@@ -144,9 +180,8 @@ class LiveRunner:
                 raise _stopped(f"resource {name!r} takes no more calls for {wait / 60:,.0f} minutes", name)
             if wait > LONG_WAIT:
                 log.warning("waiting %.0f s for resource %r", wait, name)
-            trace = await client.poll_once(
-                request, max(self._budget.deadline, 10 * client.resource.seconds), fresh=True
-            )
+            timeout = max(self._budget.deadline, 10 * client.resource.seconds)
+            trace = await client.poll_once(request, timeout, fresh=True, longest_wait=LONGEST_WAIT)
             if trace is None or trace.status == "ok":
                 return
             problem = trace.error or problem

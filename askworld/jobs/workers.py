@@ -5,7 +5,7 @@ spending cap hold across workers just as they do in one process.
 """
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -17,6 +17,7 @@ from ray.exceptions import RayError
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Request, Resource, Source
 from askworld.jobs.cluster import cpu_count
+from askworld.runtime.batching import outcomes
 from askworld.runtime.outcome import Outcome, describe
 from askworld.runtime.runner import SourceRunner
 
@@ -55,20 +56,25 @@ class Worker:
         self._graded: set[str] = set()
 
     async def start(self, name: str, packed: bytes) -> object:
-        """Return the source's scoring settings, or why it cannot start."""
+        """Return the source's scoring settings, what it reads and whether it reports prices, or why it cannot start."""
         try:
             if name not in self._runners:
                 self._runners[name] = await SourceRunner(cloudpickle.loads(packed)).__aenter__()
         except Exception as error:
             return ConfigError(f"on a Ray worker: {describe(error).removeprefix(f'resource {name!r}: ')}")
-        return self._runners[name].source.scoring_settings()
+        source = self._runners[name].source
+        return source.scoring_settings(), source.reads(), source.reports_prices()
 
-    async def poll(self, name: str, request: Request, graded: bool) -> Outcome:
+    async def poll(self, name: str, requests: Sequence[Request], graded: bool) -> list[Outcome]:
         """`graded` comes with every poll, so that it cannot arrive late, or be lost in a restart."""
         if graded and name not in self._graded:
             self._runners[name].source.expect_graded_scores()
             self._graded.add(name)
-        return await self._runners[name].poll(request)
+        runner, resource = self._runners[name], self._runners[name].resource
+        if resource.batch_size == 1:
+            return [Outcome.of(await runner.result_of(requests[0]), requests[0], resource)]
+        prices = [resource.cost_of(request.predicate).price for request in requests]
+        return outcomes(await runner.result_of(requests), requests, resource, prices)
 
     async def catch_up(self) -> None:
         """Return once the polls that were sent before this have begun."""
@@ -88,16 +94,16 @@ class WorkerPool:
         self._busy = [0] * len(workers)
         self._down: dict[int, asyncio.Task[None]] = {}
 
-    async def poll(self, name: str, request: Request, *, track: bool, graded: bool) -> Outcome:
-        """With `track`, the request is in `queued` until its worker has begun it."""
+    async def poll(self, name: str, requests: Sequence[Request], *, track: bool, graded: bool) -> list[Outcome]:
+        """With `track`, the first request is in `queued` until its worker has begun it."""
         number = min(range(len(self.workers)), key=lambda number: (number in self._down, self._busy[number]))
-        call = self.workers[number].poll.remote(name, request, graded)
+        call = self.workers[number].poll.remote(name, requests, graded)
         if track:
-            self.queued[id(request)] = begun = asyncio.create_task(self._catch_up(number))
-            begun.add_done_callback(lambda _: self.queued.pop(id(request), None))
+            self.queued[id(requests[0])] = begun = asyncio.create_task(self._catch_up(number))
+            begun.add_done_callback(lambda _: self.queued.pop(id(requests[0]), None))
         self._busy[number] += 1
         try:
-            outcome: Outcome = await call
+            found: list[Outcome] = await call
         except asyncio.CancelledError:
             ray.cancel(call)
             raise
@@ -107,7 +113,7 @@ class WorkerPool:
             raise PollError("its Ray worker died", retry=True) from None
         finally:
             self._busy[number] -= 1
-        return outcome
+        return found
 
     async def _catch_up(self, number: int) -> None:
         with suppress(RayError):
@@ -130,21 +136,36 @@ class RemoteSource(Source):
     def __init__(self, pool: WorkerPool, resource: Resource) -> None:
         self._pool, self._name, self._settings = pool, resource.name, None
         self._rate_limited = resource.rate_limit is not None
-        self._graded = False
+        self._graded = self._reports_prices = False
+        self._local = resource.source
+        self._reads: Collection[str] | None = None
 
     async def start(self, resource: Resource) -> None:
         packed = self._pool.packed[self._name]
         started = await asyncio.gather(*(worker.start.remote(self._name, packed) for worker in self._pool.workers))
         if failures := [result for result in started if isinstance(result, ConfigError)]:
             raise failures[0]
-        self._settings = started[0]
+        self._settings, self._reads, self._reports_prices = started[0]
         self._pool.names.append(self._name)
 
     async def poll(self, request: Request) -> Any:
-        outcome = await self._pool.poll(self._name, request, track=self._rate_limited, graded=self._graded)
+        return (await self.poll_many([request]))[0]
+
+    async def poll_many(self, requests: Sequence[Request]) -> Any:
+        found = await self._pool.poll(self._name, requests, track=self._rate_limited, graded=self._graded)
         if not self._graded:  # what one worker has seen, the others must expect too
-            self._graded = any(isinstance(score, float) and score not in (0, 1) for score in outcome.scores.values())
-        return outcome
+            scores = [score for outcome in found for score in outcome.scores.values()]
+            self._graded = any(isinstance(score, float) and score not in (0, 1) for score in scores)
+        return found
+
+    def quote(self, request: Request) -> float | None:
+        return self._local.quote(request) if isinstance(self._local, Source) else None
+
+    def reads(self) -> Collection[str] | None:
+        return self._reads
+
+    def reports_prices(self) -> bool:
+        return self._reports_prices
 
     def expect_graded_scores(self) -> None:
         self._graded = True

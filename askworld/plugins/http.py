@@ -1,18 +1,20 @@
 """The `http` kind: any JSON API."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
 
-from askworld.core.errors import ConfigError
-from askworld.core.resource import Opinion, Priced, Request, Resource
+from askworld.core.errors import ConfigError, PollError
+from askworld.core.resource import Opinion, Opinions, Priced, Request, Resource
+from askworld.plugins.remote.json_batches import JsonBatch, only_one, or_failure
 from askworld.plugins.remote.json_replies import ReplyForm
 from askworld.plugins.remote.prices import ReplyPrices, priced
 from askworld.plugins.remote.responses import HttpResponse
 from askworld.plugins.remote.secrets import mask_names
-from askworld.plugins.remote.templates import PLACEHOLDER, JsonTemplate, Template, check_placeholders, map_leaves
+from askworld.plugins.remote.templates import PLACEHOLDER, JsonTemplate, check_placeholders, map_leaves
 from askworld.plugins.remote.urls import without_server
 from askworld.plugins.remote.values import ScoreReader
 from askworld.plugins.remote.web import WebSource
@@ -33,6 +35,9 @@ class Http(WebSource):
         optional_keys: The keys that the API leaves out when it has nothing to put there.
         miss_price: What a miss or an error costs, where the API bills by the hit.
         billed: A JMESPath to the amount that the reply says was billed, in the unit of `price`.
+        item: With a `batch_size`, the template of one request. The list of them goes where `{items}` stands.
+        results: A JMESPath to the list of their results, each of which is read like a reply of its own.
+        result_key: A JMESPath to the instance that a result is about, or to its `index`, if they come in any order.
     """
 
     score: str | dict[str, str | dict[str, str]]
@@ -45,6 +50,9 @@ class Http(WebSource):
     optional_keys: list[str] = field(default_factory=list)
     miss_price: float | None = None
     billed: str | None = None
+    item: dict[str, Any] | list[Any] | str | None = None
+    results: str = "@"
+    result_key: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,16 +77,58 @@ class Http(WebSource):
         self._body = JsonTemplate(self.body, self._secrets.expand)
         for name, value in self.body.items() if isinstance(self.body, dict) else ():
             self._secrets.add_named(name, str(value))
-        self._method = self.method or ("GET" if self.body is None else "POST")
+        self._batch = self._batch_form(resource)
+        has_body = self.body is not None if self._batch is None else self._batch.has_body
+        self._method = self.method or ("POST" if has_body else "GET")
         self.add_header("Accept", "application/json, */*;q=0.1")
-        if self.body is not None:
+        if has_body:
             self.add_header("Content-Type", "application/json")
-        templates: list[Template | JsonTemplate] = [self._url, self._body, *self._headers.values()]
-        check_placeholders({name for template in templates for name in template.names}, resource)
+        check_placeholders(self.reads(), resource)
+
+    def reads(self) -> set[str]:
+        return self.outer_names() | self._body.names if self._batch is None else self._batch.item.names
+
+    def reports_prices(self) -> bool:
+        return self.miss_price is not None or self.billed is not None
+
+    def _batch_form(self, resource: Resource) -> JsonBatch | None:
+        if resource.batch_size == 1 and self.item is None:
+            return None
+        item = JsonTemplate(self.item or "{instance}", self._secrets.expand)
+        body = None if self.body is None else self._body
+        return JsonBatch(item, body, self.outer_names(), self.results, self.result_key)
 
     async def poll(self, request: Request) -> Opinion | Priced:
+        if self._batch is not None:  # a batch of one
+            return only_one(await self.poll_many([request]))
         body = None if self.body is None else msgspec.json.encode(self._body.render(request))
         reply = await self.call(request, self._method, body)
+        return self._read_reply(reply, request)
+
+    async def poll_many(self, requests: Sequence[Request]) -> Opinions | Priced:
+        assert self._batch is not None
+        found: list[Any] = [or_failure(partial(self._batch.item_for, request)) for request in requests]
+        places = [place for place, item in enumerate(found) if not isinstance(item, PollError)]
+        if not places:
+            return found
+        sent, items = [requests[place] for place in places], [found[place] for place in places]
+        outer, body = self._batch.call_for(items)
+        reply = await self.call(outer, self._method, body)
+        if reply.ok and reply.status != 204:
+            explain = partial(self._form.raise_if_error, reply)
+            replies = or_failure(partial(self._batch.replies_in, reply, sent, items, explain))
+        else:
+            replies = [reply] * len(sent) if reply.status in (204, *self.no_opinion) else reply.failure()
+        billed = self._prices.billed(reply)
+        if isinstance(replies, PollError):
+            if replies.price is None and (price := self._prices.of(reply, replies)) is not None:
+                replies.price = price * len(sent) if billed is None else billed
+            raise replies
+        for place, own in zip(places, replies, strict=True):
+            found[place] = or_failure(partial(self._read_reply, own, requests[place]))
+        return found if billed is None else Priced(found, billed)
+
+    def _read_reply(self, reply: HttpResponse, request: Request) -> Opinion | Priced:
         return priced(reply, lambda: self._opinion_in(reply, request), self._prices.of)
 
     def _opinion_in(self, reply: HttpResponse, request: Request) -> Opinion:
@@ -102,4 +152,4 @@ class Http(WebSource):
             "score": self.score,
             "values": self.values,
             "no_opinion": sorted(map(str, self.no_opinion)),
-        }
+        } | ({} if self.item is None else {"item": map_leaves(msgspec.to_builtins(self.item), str, mask_names)})

@@ -1,5 +1,6 @@
 """The resource kind `kb`: exact lookup of normalised names in a table of facts."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from askworld.core.resource import Request
@@ -24,6 +25,9 @@ class KnowledgeBase(FactSource):
             if (number := self._facts.find(key)) is not None:
                 scores |= self._facts.scores(number)
         return scores
+
+    def reads(self) -> Collection[str] | None:
+        return [*(super().reads() or ()), *(("subject", "object") if self._facts.relations else ())]
 
     def _keys(self, request: Request) -> list[str]:
         """What to look up: the name for a category, the fields `subject` and `object` for a relation, or both."""

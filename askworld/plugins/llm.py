@@ -109,6 +109,12 @@ class LanguageModel(WebSource):
         reply = await self.call(request, "POST", msgspec.json.encode(body))
         return priced(reply, lambda: self._score_in(reply, prompt, sent), self._bill)
 
+    def reads(self) -> set[str]:
+        return self.outer_names().union(self._system.names, *(prompt.names for prompt in self._prompts.values()))
+
+    def reports_prices(self) -> bool:
+        return self.input_price is not None
+
     def scoring_settings(self) -> object:
         keys = "model", "prompt", "system", "max_tokens", "logprobs", "options"
         return msgspec.to_builtins({key: getattr(self, key) for key in keys})

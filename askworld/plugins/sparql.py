@@ -101,6 +101,9 @@ class Sparql(WebSource):
         rows = ([row[name].value if name in row else None for name in columns] for row in found.results.bindings)
         return self._reader.table(columns, rows)
 
+    def reads(self) -> set[str]:
+        return self.outer_names().union(*(query.names for query in self._queries.values()))
+
     def scoring_settings(self) -> Mapping[str, object]:
         return {"query": self.query, "values": self.values}
 

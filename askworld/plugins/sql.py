@@ -98,6 +98,9 @@ class Sql(Source):
             raise failure from None
         return self._reader.table(columns, rows)
 
+    def reads(self) -> set[str]:
+        return {name for statement in self._statements.values() for name in statement.parameters}
+
     def scoring_settings(self) -> Mapping[str, object]:
         return {"query": self.query, "values": self.values}
 

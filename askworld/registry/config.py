@@ -73,7 +73,7 @@ def _read_resource(name: str, table: Any, folder: Path) -> Resource:
     common["costs"] = {about: Cost(cost.seconds, cost.price) for about, cost in common.get("costs", {}).items()}
     settings = {key: value for key, value in table.items() if key != "kind" and key not in COMMON_KEYS}
     source = registry().kinds[_converted("kind", table["kind"], str)].from_config(settings, folder)
-    resource = Resource(name, source, **common)
+    resource = Resource(name, source, folder=folder, **common)
     if strays := [about for about in resource.costs if not resource.serves(about)]:
         raise ConfigError(f"key 'costs': {unknown('predicate', strays[0], resource.predicates or ())}")
     return resource

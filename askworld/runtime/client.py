@@ -3,13 +3,11 @@
 import asyncio
 import logging
 import math
-from collections.abc import AsyncIterator, Hashable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 
-from cachetools import TTLCache
 from msgspec.structs import replace
 
 from askworld.core.answer import Hindrance, PollTrace
@@ -17,37 +15,28 @@ from askworld.core.episode import ROUNDING
 from askworld.core.errors import ConfigError
 from askworld.core.resource import Cost, Request, Resource
 from askworld.runtime.account import SpendAccount
+from askworld.runtime.backoff import Backoff
+from askworld.runtime.batching import BatchLimiter
 from askworld.runtime.breaker import Breaker
+from askworld.runtime.call import Call
 from askworld.runtime.clock import running_clock
 from askworld.runtime.forks import closed_by_parent
-from askworld.runtime.limiter import Limiter, RateLimit, Send
+from askworld.runtime.identity import PollKey, key_maker
+from askworld.runtime.limiter import Limiter, RateLimit
+from askworld.runtime.memory import ResponseMemory
 from askworld.runtime.outcome import Outcome
 from askworld.runtime.pending_poll import PendingPoll, PollOwner
+from askworld.runtime.quota import open_quota
 from askworld.runtime.runner import SourceRunner, SourceTask
+from askworld.runtime.unawaited import UnawaitedCalls
 
 THREADS = 64  # for a plain function that declares no `max_concurrency`
-LONGEST_PROBE = 10.0
 
 log = logging.getLogger("askworld")
 
 
-@dataclass(slots=True, eq=False)
-class Call:
-    """One call to a source, shared by the `polls` that ask the same thing while it is out. The first of them pays."""
-
-    key: Hashable
-    request: Request
-    ceiling: float
-    polls: list[PendingPoll]
-    queued: Send | None = None  # its place in the limiter's queue
-    task: SourceTask | None = None
-    sent_at: float = math.inf
-    is_probe: bool = False  # it tests whether a failing resource is back
-    in_transit: asyncio.TimerHandle | None = None
-
-
 class ResourceClient:
-    """Answers a poll from the cache, merges it with its twin, sends it in its turn, or refuses it."""
+    """Answers a poll from memory, merges it with its twin, sends it in its turn, or refuses it."""
 
     def __init__(self, resource: Resource, account: SpendAccount, share: float) -> None:
         self.resource, self.account, self.runner = resource, account, SourceRunner(resource)
@@ -55,19 +44,23 @@ class ResourceClient:
         rate, slots = _shared(resource, "rate_limit", share), _shared(resource, "max_concurrency", share)
         # Unlike a declared cap, which is the server's, this one only guards the process.
         guard = self.runner.source.defaults().get("max_concurrency", THREADS if self.runner.threads else math.inf)
-        self.limiter = Limiter(
-            slots or guard, RateLimit(rate, resource.rate_period) if rate else None, resource.seconds
+        limits = slots or guard, RateLimit(rate, resource.rate_period) if rate else None
+        self._batches = BatchLimiter(*limits, self.runner) if resource.batch_size > 1 else None
+        self.limiter = self._batches or Limiter(*limits, resource.seconds)
+        self.breaker, self.backoff = Breaker(resource.name), Backoff(resource.name)
+        self.memory = ResponseMemory(resource)
+        self.unawaited = UnawaitedCalls(
+            self.runner.source, holds_slots=bool(slots), in_thread=self.runner.threads is not None
         )
-        self.breaker = Breaker(resource.name)
+        self.key_of = key_maker(None)  # until the source has started, and can say what it reads
+        # Whether a poll's query can do without it, given the wait and the time.
+        self.has_alternative: Callable[[PendingPoll, float, float], bool] = lambda *_: False
         self.overrun = 1.0  # the factor by which calls have cost more than was declared or quoted, at most
         self.least_ceiling = 0.0  # what a call that was said to be free has cost
         self.calls_wanted = 0  # made or not
-        # A server goes on with a cancelled call, so only the response shows that its slot is free again.
-        self._lets_calls_finish = bool(slots) and self.runner.source.outlives_cancel
-        self._joinable: dict[Hashable, Call] = {}
+        self._joinable: dict[PollKey, Call] = {}
         self._call_of: dict[PendingPoll, Call] = {}
         self._overloaded_until = -math.inf
-        self._cache = TTLCache[Hashable, Outcome, float](resource.cache_size, resource.cache_seconds, self.now)
 
     def quote(self, request: Request) -> float | None:
         """The source's own bound on the request's price, if it gives a usable one."""
@@ -84,12 +77,16 @@ class ResourceClient:
     def submit(self, poll: PendingPoll) -> None:
         """Make one attempt at a poll."""
         request, now = poll.request, self.now()
-        key = _key(request)
-        if self.resource.cache_size and (cached := self._cache.get(key)) is not None:
+        key = self.key_of(request)
+        if self.memory.store and not poll.fresh and (known := self.memory.recall(key, request.predicate)):
             poll.begin_attempt(now, pays=False)
-            self._deliver(poll, cached.copy(), now)
+            self._deliver(poll, known, now)
             return
-        if (call := self._joinable.get(key)) is not None:
+        call = self._joinable.get(key)
+        if call is not None and call.task is None and self._skips_pause(poll, now):
+            self._refuse(poll, "busy")
+            return
+        if call is not None:
             self._call_of[poll] = call
             call.polls.append(poll)
             if call.task is not None:
@@ -99,7 +96,10 @@ class ResourceClient:
         else:
             call = self._joinable[key] = self._call_of[poll] = Call(key, request, poll.ceiling, [poll])
             call.queued = partial(self._send, call)
-            self.limiter.enter(call.queued, now)
+            if self._batches is None:
+                self.limiter.enter(call.queued, now)
+            else:
+                self._batches.enter_for(call.queued, poll, now)
         if call is not None and call.queued is not None and poll.owner.due < math.inf:
             poll.timer = self.loop.call_later(poll.patience(now), self._refuse, poll, "busy")
 
@@ -114,25 +114,34 @@ class ResourceClient:
         call.polls.remove(poll)
         if call.task is not None or not call.polls:
             self._close(call)  # or a steady stream of twins could keep a hung call alive
-        if not call.polls:
-            self._stop(call, cancel=cancel)
+        if call.polls:
+            return
+        if call.queued is not None:
+            self.limiter.withdraw(call.queued)
+        else:
+            self.unawaited.stop(call, now, cancel=cancel)
 
     def report_if_overdue(self, poll: PendingPoll, now: float, *, timed_out: bool = False) -> None:
         """Count a call that seems hung as one failure. A policy may give up on it long before the deadline."""
         if poll.is_overdue(now, timed_out=timed_out) and self._close(call := self._call_of[poll]):
-            self.breaker.failed(poll.owner.number, "no response in time", call.sent_at, now, len(self._joinable))
+            self.breaker.failed(call.blamed(poll), "no response in time", call.sent_at, now, len(self._joinable))
 
-    async def poll_once(self, request: Request, timeout: float = 30.0, *, fresh: bool = False) -> PollTrace | None:
+    async def poll_once(
+        self, request: Request, timeout: float = 30.0, *, fresh: bool = False, longest_wait: float | None = None
+    ) -> PollTrace | None:
         """Make one poll outside any query, however long it must queue. Each attempt gets `timeout` seconds once sent.
 
         Returns the last attempt, with the price of them all, or None if the account could not pay for any. A `fresh`
-        poll is not answered from the cache.
+        poll is not answered from memory. Given a `longest_wait`, it sits out the resource's pauses up to that length,
+        whatever its `retries`.
         """
-        if fresh:
-            self._cache.pop(_key(request), None)
         owner, ended = PollOwner(self.now()), asyncio.Event()
+        if longest_wait is not None:
+            owner.insists, owner.longest_wait = True, longest_wait
         cost = Cost(self.resource.cost_of(request.predicate).seconds, self.ceiling(request))
-        self.submit(poll := PendingPoll(owner, self.resource, request, cost, ended.set))
+        poll = PendingPoll(owner, self.resource, request, cost, ended.set)
+        poll.fresh = fresh
+        self.submit(poll)
         try:
             while not ended.is_set():
                 left = timeout if poll.sent_at is None else poll.sent_at + timeout - self.now()
@@ -153,12 +162,19 @@ class ResourceClient:
             return "failing"
         if self.limiter.has_room(now):
             return None
+        if self._skips_pause(poll, now):
+            return "busy"
         # While more is wanted than it can serve, a long queue serves no more, and eats every query's time.
         patience = poll.patience(now)
         if self.limiter.wait(now) <= (patience / 3 if now < self._overloaded_until else patience):
             return None
         self._overloaded_until = now + patience
         return "busy"
+
+    def _skips_pause(self, poll: PendingPoll, now: float) -> bool:
+        """Whether the resource takes no calls for a while, and the poll is not to sit that out."""
+        pause = self.limiter.pause(now)
+        return pause > poll.owner.longest_wait or (pause > 0 and self.has_alternative(poll, pause, now))
 
     def _send(self, call: Call) -> None:
         """Reserve the call's ceiling in the total account, and start it. The limiter calls this when there is room."""
@@ -172,30 +188,52 @@ class ResourceClient:
         if rate := self.limiter.rate:
             call.in_transit = self.loop.call_later(rate.transit, self._presume_arrived, call, rate)
         call.is_probe = self.breaker.open
-        self.breaker.sending(call.sent_at)
-        call.task = SourceTask(self.runner, call.request, call.polls[0].owner.context.copy(), partial(self._end, call))
+        payer, done = call.polls[0], partial(self._end, call)
+        if self._batches is None:
+            call.task = SourceTask(self.runner, call.request, payer.owner.context.copy(), done)
+        else:
+            call.task, call.leader = self._batches.filling.add(payer, call.ceiling, done), self._batches.filling.leader
+        if call.leader is None or call.leader is payer:
+            self.breaker.sending(call.sent_at)
 
-    def _end(self, call: Call, outcome: Outcome) -> None:
+    def _end(self, call: Call, result: object) -> None:
         """Settle the call at its real price, and take in what it showed, whether or not a poll still waits for it."""
-        now = self.now()
-        polls = self._release(call, now)
+        now, outcome = self.now(), Outcome.of(result, call.request, self.resource)
+        if not (polls := self._release(call, now)):
+            self.unawaited.ended(call)
+        if outcome.rate_limited and outcome.price is None:
+            outcome = replace(outcome, price=0.0)  # nobody bills a call that was turned away
         if outcome.price is not None:
+            self.unawaited.has_seen_price |= outcome.error is None
             self.account.settle(call.ceiling, outcome.price)
             if outcome.price > call.ceiling * ROUNDING:
                 self._raise_ceiling(call, outcome.price)
         if self.limiter.rate and call.in_transit is not None and polls:  # a cancelled call may still be on its way
             call.in_transit.cancel()
             self.limiter.rate.allow_for(now - call.sent_at)
+        turned_away = outcome.rate_limited and outcome.retry  # waiting does not fill an empty account
         if outcome.error is None:
             self.breaker.succeeded(call.sent_at)
-            if self.resource.cache_size:
-                self._cache[call.key] = outcome.copy()
-        elif polls and not outcome.refused_request:
-            self.breaker.failed(polls[0].owner.number, outcome.error, call.sent_at, now, len(self._joinable))
-        if outcome.retry_after is not None:
-            self.limiter.keep_quiet(outcome.retry_after)
+            if self.memory.store:
+                self.memory.keep(call.key, outcome.scores, call.sent_at)
+        elif polls and not outcome.refused_request and (not turned_away or self.backoff.exhausted):
+            self.breaker.failed(call.blamed(polls[0]), outcome.error, call.sent_at, now, len(self._joinable))
+        waits = False
+        if turned_away or outcome.retry_after is not None:
+            self._back_off(call, outcome, now)
+            waits = self.backoff.is_worth_waiting(outcome)
+        elif self.backoff.in_a_row and self.backoff.passed(call.sent_at):
+            self.limiter.keep_quiet(0.0)
         for poll in polls:
-            self._deliver(poll, outcome if poll is polls[0] else outcome.copy(), now)
+            self._deliver(poll, outcome if poll is polls[0] else outcome.copy(), now, waits=waits)
+
+    def _back_off(self, call: Call, outcome: Outcome, now: float) -> None:
+        before, pause = self.limiter.quiet_until, self.backoff.refused(outcome, call.sent_at, now)
+        self.limiter.keep_quiet(pause, spacing=self.backoff.guess)
+        if self.limiter.quiet_until > before + 0.1:
+            for poll in [poll for poll, its_call in self._call_of.items() if its_call.queued is not None]:
+                if self._skips_pause(poll, now):
+                    self._refuse(poll, "busy")
 
     def _said(self, request: Request) -> float:
         quote = self.quote(request)
@@ -209,9 +247,11 @@ class ResourceClient:
         else:
             self.least_ceiling = max(self.least_ceiling, price)
 
-    def _deliver(self, poll: PendingPoll, outcome: Outcome, now: float) -> None:
+    def _deliver(self, poll: PendingPoll, outcome: Outcome, now: float, *, waits: bool = False) -> None:
         poll.receive(now, outcome)
-        if (delay := poll.retry_delay(now, outcome)) is None:
+        if (delay := poll.retry_delay(now, outcome, waits=waits)) is None:
+            if waits:
+                poll.hindrance = "busy"
             poll.on_end()
         else:
             poll.timer = self.loop.call_later(delay, self.submit, poll)
@@ -220,18 +260,6 @@ class ResourceClient:
         self.abandon(poll)
         poll.hindrance = hindrance
         poll.on_end()
-
-    def _stop(self, call: Call, *, cancel: bool) -> None:
-        """End a call that no poll waits for any more."""
-        if call.task is None:
-            assert call.queued is not None
-            self.limiter.withdraw(call.queued)
-        elif call.is_probe and not cancel:  # only its response can show that the resource is slow rather than down
-            call.task.cancel_later(LONGEST_PROBE)
-        elif self._lets_calls_finish and not cancel:
-            call.task.cancel_later()
-        else:
-            call.task.cancel()
 
     def _close(self, call: Call) -> bool:
         """Let no more polls join the call. Returns whether any could until now."""
@@ -268,12 +296,18 @@ async def open_clients(
         started.enter_context(closed_by_parent(started))
         for client in clients.values():
             await started.enter_async_context(client.runner)
+            client.key_of = key_maker(client.runner.source.reads())
+            if client.limiter.rate is not None and (quota := open_quota(client.resource)) is not None:
+                client.limiter.rate.quota = quota
+                started.callback(quota.close)
             started.callback(client.limiter.close)
         yield clients
+        await hear_out(clients.values())
 
 
-def _key(request: Request) -> Hashable:
-    return request.predicate, request.instance, *request.fields.items()
+async def hear_out(clients: Iterable[ResourceClient]) -> None:
+    """Wait a while for the real prices of calls that no poll waits for, so that the total settles."""
+    await asyncio.gather(*(client.unawaited.hear_out() for client in clients))
 
 
 def _shared(resource: Resource, key: str, share: float) -> int | None:

@@ -14,6 +14,14 @@ def running_clock() -> Clock:
     return loop.time if virtual else time.monotonic
 
 
+def wall_clock() -> Clock:
+    """Seconds since 1970, which mean the same to another process. They follow a test's virtual clock too."""
+    if (clock := running_clock()) is time.monotonic:
+        return time.time
+    offset = time.time() - clock()
+    return lambda: offset + clock()
+
+
 def rounded(seconds: float) -> float:
     """To the microsecond, in a fifth of the time that `round` takes."""
     return (seconds * 1e6 + 0.5) // 1 / 1e6

@@ -20,6 +20,7 @@ from askworld.core.policy import Policy, Step, step
 from askworld.core.query import Limits, Query
 from askworld.core.resource import Request
 from askworld.core.status import ERROR, NOT_MADE, OK, UNAVAILABLE
+from askworld.runtime.alternatives import Alternatives
 from askworld.runtime.client import ResourceClient
 from askworld.runtime.clock import running_clock
 from askworld.runtime.lag import LagMonitor
@@ -59,6 +60,7 @@ class Engine:
         self._served = np.array(
             [about is None or clients[name].resource.serves(about) for name, about in catalog.polls]
         )
+        self.alternatives = Alternatives(catalog, clients, self._served, monitor)
         self._latency = LatencyTracker(catalog, costs)
         self._lag = LagMonitor(self.live, self._widen_margins)
         self._shared = SharedEpisode(
@@ -270,6 +272,8 @@ class Engine:
                 self._screen(live, number, poll.trace)
             elif not poll.trace.refused_request:
                 live.failed.append(poll.resource.name)
+                if poll.hindrance == "busy":
+                    live.unavailable[poll.resource.name] = "busy"
             episode.status[live.row, number] = OK if poll.trace.status == "ok" else ERROR
         if not (live.gathering and poll.trace is not None and live.polls):
             self._wake(live)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from asyncio_throttle.throttler import Throttler
 
 from askworld.runtime.clock import running_clock
+from askworld.runtime.quota import SHORTEST_PERIOD, Quota
 
 Send = Callable[[], None]
 
@@ -21,6 +22,7 @@ class RateLimit:
 
     def __init__(self, calls: int, period: float) -> None:
         self.calls, self._period = calls, period
+        self.quota: Quota | None = None
         self.transit = min(period / 4, 1.0)  # a call with no response by then is taken to have arrived
         self._throttler = Throttler(calls, period, retry_interval=0.002)
         self._now = running_clock()
@@ -28,7 +30,11 @@ class RateLimit:
         self._journeys: deque[tuple[float, float]] = deque()  # (seconds, until when they matter), longest first
 
     async def acquire(self) -> None:
+        if self.quota is not None:
+            await self.quota.await_room()
         await self._throttler.acquire()  # type: ignore[no-untyped-call]
+        if self.quota is not None:
+            await self.quota.claim()
         self._departures.append(self._now())
 
     def allow_for(self, journey: float) -> None:
@@ -47,11 +53,14 @@ class RateLimit:
         periods, place = divmod(ahead, self.calls)
         replaced = place - (self.calls - len(self._departures))  # the departure whose place it takes, if any
         first_free = max(self._departures[replaced] + period - now, 0.0) if replaced >= 0 else 0.0
-        return first_free + periods * period
+        wait = first_free + periods * period if periods else first_free
+        return wait if self.quota is None else max(wait, self.quota.wait(ahead))
 
 
 class Limiter:
     """Sends calls in order, each as soon as there is room, and can tell how long a new one would wait."""
+
+    size = 1  # requests in a call
 
     def __init__(self, slots: float, rate: RateLimit | None, seconds: float) -> None:
         self.slots, self.rate = slots, rate
@@ -59,6 +68,8 @@ class Limiter:
         self._now = running_clock()
         self._queue: OrderedDict[Send, None] = OrderedDict()
         self.quiet_until = self._last_sent = -math.inf
+        self._asked_until = -math.inf  # the part of the quiet that no response can end
+        self._spacing = 0.0  # between calls, while they test whether the resource takes any
         self._seconds = seconds  # that a call holds its slot, as a moving average
         self._admitting: asyncio.Task[None] | None = None
         self._freed = asyncio.Event()
@@ -73,9 +84,17 @@ class Limiter:
         stuck = now - self._last_sent if self._busy >= self.slots else 0.0
         return max(self.backlog(0), self.quiet_until - now, stuck)
 
+    def pause(self, now: float) -> float:
+        """Seconds for which the resource takes no call at all: it has asked for quiet, or its quota is used up."""
+        if self.rate is not None and self.rate.quota is not None:
+            self.rate.quota.announced_wait()
+            if (wait := self.rate.wait(len(self._queue) // self.size)) > SHORTEST_PERIOD:
+                return max(wait, self.quiet_until - now)
+        return max(self.quiet_until - now, 0.0)
+
     def backlog(self, coming: int) -> float:
-        """The wait that the declared limits alone would cause, if `coming` more calls came first."""
-        ahead = len(self._queue) + coming
+        """The wait that the declared limits alone would cause, if `coming` more requests came first."""
+        ahead = (len(self._queue) + coming) // self.size
         excess = self._busy + ahead + 1 - self.slots
         for_slot = excess / self.slots * self._seconds if excess > 0 else 0.0
         return for_slot if self.rate is None else max(for_slot, self.rate.wait(ahead))
@@ -100,9 +119,11 @@ class Limiter:
         if self._queue:
             self._freed.set()
 
-    def keep_quiet(self, seconds: float) -> None:
-        """Send nothing for a while, not even the call that is already waiting on the throttler."""
-        self.quiet_until = max(self.quiet_until, self._now() + seconds)
+    def keep_quiet(self, seconds: float, spacing: float = 0.0) -> None:
+        """Send nothing for a while, not even the call that waits on the throttler, and then calls `spacing` apart."""
+        self._asked_until, self._spacing = max(self._asked_until, self._now() + seconds), spacing
+        if seconds or not spacing:
+            self.quiet_until = self._asked_until
         if self._queue:
             self.close()
             self._admitting = asyncio.create_task(self._admit())
@@ -121,11 +142,20 @@ class Limiter:
             elif (pause := self.quiet_until - self._now()) > 0:
                 await asyncio.sleep(max(pause, 0.001))
             else:
+                await self._gather()
                 if self.rate:
                     await self.rate.acquire()
-                self._send(self._queue.popitem(last=False)[0])
+                self._send_next()
+
+    async def _gather(self) -> None:
+        """Wait until the next call is ready to leave."""
+
+    def _send_next(self) -> None:
+        self._send(self._queue.popitem(last=False)[0])
 
     def _send(self, send: Send) -> None:
         self._busy += 1
         self._last_sent = self._now()
+        if self._spacing:
+            self.quiet_until = self._last_sent + self._spacing
         send()

@@ -15,12 +15,16 @@ from askworld.runtime.outcome import Outcome
 
 FIRST_BACKOFF = 0.1
 MOST_ADAPTATIONS = 12  # so that a source which always claims to have adapted cannot loop for ever
+MOST_WAITS = 50  # a request that is told to wait more often than this is at fault itself
 JITTER = 0.005  # seconds by which even an instant resource may be late
 _numbers = itertools.count()
 
 
 class PollOwner:
     """Whoever wants polls made by the time `due`. Every attempt is charged to `account` and added to `traces`."""
+
+    longest_wait = math.inf  # for a resource that takes no calls, where there is no deadline
+    insists = False  # it waits when told to, even for a resource that allows no retries
 
     def __init__(self, began: float, due: float = math.inf, max_spend: float = math.inf) -> None:
         self.began, self.due = began, due
@@ -36,6 +40,9 @@ class PollOwner:
 
 class PendingPoll:
     """The state of a poll while a `ResourceClient` works on it. `on_end` is called unless the poll is abandoned."""
+
+    fresh = False  # it must be a real call
+    _waits = 0
 
     def __init__(
         self, owner: PollOwner, resource: Resource, request: Request, cost: Cost, on_end: Callable[[], None]
@@ -86,21 +93,24 @@ class PendingPoll:
             self.trace.refused_request, self.trace.maybe_miss = outcome.refused_request, outcome.maybe_miss
             self.end_attempt(now, "ok" if outcome.error is None else "error", outcome.price)
 
-    def retry_delay(self, now: float, outcome: Outcome) -> float | None:
+    def retry_delay(self, now: float, outcome: Outcome, *, waits: bool = False) -> float | None:
         """Decide on a retry: it takes a failure that may pass, an attempt to spare, time, and money, which it reserves.
 
-        Returns the seconds to wait first, or None to give up.
+        One that `waits` as it was told to needs no attempt to spare. Returns the seconds to wait first, or None to
+        give up.
         """
         adapted = outcome.adapted and self._adaptations < MOST_ADAPTATIONS
-        if not adapted and (not outcome.retry or self._attempts > self.resource.retries):
+        waits = waits and self._waits < MOST_WAITS and (self.owner.insists or self.resource.retries > 0)
+        if not (adapted or waits) and (not outcome.retry or self._attempts > self.resource.retries):
             return None
         spare = self.owner.due - now - self.seconds
         if spare <= 0 or not self.owner.account.reserve(self.ceiling):
             return None
-        if adapted:
-            self._adaptations, self._reserved = self._adaptations + 1, self.ceiling
+        self._reserved = self.ceiling
+        if adapted or waits:  # the limiter holds back one that waits
+            self._adaptations, self._waits = self._adaptations + adapted, self._waits + waits
             return 0.0
-        self._attempts, self._reserved = self._attempts + 1, self.ceiling
+        self._attempts += 1
         return min(FIRST_BACKOFF * 2.0 ** min(self._attempts - 2, 8), spare / 8)
 
     def is_overdue(self, now: float, *, timed_out: bool) -> bool:

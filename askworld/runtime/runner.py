@@ -3,14 +3,14 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context, copy_context
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from askworld.core.errors import ConfigError
 from askworld.core.resource import Request, Resource, Source
-from askworld.runtime.outcome import Outcome, describe
+from askworld.runtime.outcome import describe
 from askworld.runtime.threads import DaemonThreads
 
 # How long a call that nobody waits for may go on before it is cancelled, or cancelled again.
@@ -26,7 +26,8 @@ class SourceRunner:
         assert isinstance(resource.source, Source)
         self.resource, self.source = resource, resource.source
         self.loop = asyncio.get_running_loop()
-        self.threads = None if inspect.iscoroutinefunction(self.source.poll) else DaemonThreads(resource.name)
+        self.call: Callable[[Any], Any] = self.source.poll_many if resource.batch_size > 1 else self.source.poll
+        self.threads = None if inspect.iscoroutinefunction(self.call) else DaemonThreads(resource.name)
         self.tasks: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
@@ -52,8 +53,9 @@ class SourceRunner:
         except Exception as error:
             log.warning("resource %r did not stop cleanly: %s", self.resource.name, describe(error))
 
-    async def poll(self, request: Request) -> Outcome:
-        ended: asyncio.Queue[Outcome] = asyncio.Queue()
+    async def result_of(self, request: Request | Sequence[Request]) -> object:
+        """What the source returns or raises."""
+        ended: asyncio.Queue[object] = asyncio.Queue()
         run = SourceTask(self, request, copy_context(), ended.put_nowait)
         try:
             return await ended.get()
@@ -62,21 +64,25 @@ class SourceRunner:
 
 
 class SourceTask:
-    """One poll of a source. `done` is called once, when it has really ended, which may be long after `cancel`."""
+    """One call to a source. `done` gets what it returns or raises, which may be long after `cancel`."""
 
     __slots__ = ("_context", "_done", "_reaper", "_request", "_runner", "_task")
 
     def __init__(
-        self, runner: SourceRunner, request: Request, context: Context, done: Callable[[Outcome], None]
+        self,
+        runner: SourceRunner,
+        request: Request | Sequence[Request],
+        context: Context,
+        done: Callable[[object], None],
     ) -> None:
         self._runner, self._request, self._context = runner, request, context
-        self._done: Callable[[Outcome], None] | None = done
+        self._done: Callable[[object], None] | None = done
         self._task: asyncio.Task[None] | None = None
         self._reaper: asyncio.TimerHandle | None = None
         if runner.threads is None:
             self._continue(None)
         else:
-            runner.threads.run(partial(context.run, runner.source.poll, request), self._returned)
+            runner.threads.run(partial(context.run, runner.call, request), self._returned)
 
     def cancel(self) -> None:
         if self._task is not None:
@@ -100,7 +106,7 @@ class SourceTask:
 
     async def _await(self, begun: Awaitable[object] | None) -> None:
         try:
-            result = await (begun or self._runner.source.poll(self._request))  # type: ignore[misc]
+            result = await (begun or self._runner.call(self._request))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             self._end(error)
         else:
@@ -113,4 +119,4 @@ class SourceTask:
         if self._reaper is not None:
             self._reaper.cancel()
         done, self._done, self._task = self._done, None, None
-        done(Outcome.of(result, self._request, self._runner.resource))
+        done(result)

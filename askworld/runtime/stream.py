@@ -106,7 +106,7 @@ def _likely_wait(engine: Engine, client: ResourceClient) -> float:
     if engine.live:
         return limiter.backlog(ahead)
     # With nothing running, only the rate limit is sure to make room by itself.
-    return 0.0 if rate is None else rate.wait(min(ahead, rate.calls - 1))
+    return 0.0 if rate is None else rate.wait(min(ahead // limiter.size, rate.calls - 1))
 
 
 def _discard(future: asyncio.Future[QueryResult] | asyncio.Future[None]) -> None:

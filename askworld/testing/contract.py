@@ -45,10 +45,12 @@ async def check_resource(
     """
     resource = as_resource(resource)
     assert isinstance(resource.source, Source)
-    requests, watched, report = _requests(resource, queries), watch(resource.source), Report(resource.name)
+    requests, report = _requests(resource, queries), Report(resource.name)
+    watched = watch(resource.source, batched=resource.batch_size > 1)
     tasks_before = asyncio.all_tasks()
     try:
-        async with open_clients([dataclasses.replace(resource, source=watched, retries=0, cache_size=0)]) as clients:
+        plain = dataclasses.replace(resource, source=watched, retries=0, cache_size=0, batch_wait=0)
+        async with open_clients([plain]) as clients:
             await ContractCheck(clients[resource.name], watched, report, timeout).run(requests)
             report.findings.append(_fingerprint(resource))
             report.polls, report.spent = clients[resource.name].calls_wanted, clients[resource.name].account.spent

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -37,6 +37,9 @@ class SourceMonitor(Source):
     def poll(self, request: Request) -> Any:
         return self._noted(request, self.source.poll(request))
 
+    def poll_many(self, requests: Sequence[Request]) -> Any:
+        return self.source.poll_many(requests)
+
     def _noted(self, request: Request, opinion: object) -> object:
         if isinstance(opinion, Priced) and isinstance(opinion.price, float | int):
             self.prices.append((request, opinion.price))
@@ -56,9 +59,15 @@ class AsyncSourceMonitor(SourceMonitor):
         self.began.set()
         return self._noted(request, await self.task)
 
+    async def poll_many(self, requests: Sequence[Request]) -> Any:
+        self.task = asyncio.ensure_future(self.source.poll_many(requests))  # type: ignore[arg-type]
+        self.began.set()
+        return await self.task
 
-def watch(source: Source) -> SourceMonitor:
-    return AsyncSourceMonitor(source) if inspect.iscoroutinefunction(source.poll) else SourceMonitor(source)
+
+def watch(source: Source, *, batched: bool = False) -> SourceMonitor:
+    is_async = inspect.iscoroutinefunction(source.poll_many if batched else source.poll)
+    return AsyncSourceMonitor(source) if is_async else SourceMonitor(source)
 
 
 @contextmanager

@@ -4,9 +4,12 @@ import logging
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.acting import CallablePolicy, Choose
+from askworld.core.answer import Scores
+from askworld.core.catalog import Poll
 from askworld.core.costs import Costs
 from askworld.core.errors import ConfigError, listed
 from askworld.core.observation import Observer
@@ -95,6 +98,13 @@ async def _opened(
             for name in model.expected.graded:
                 clients[name].runner.source.expect_graded_scores()
             steering = Steering(model, terms)
+            numbers = {poll: number for number, poll in enumerate(model.catalog.polls)}
+
+            def in_range(name: str, predicate: str | None, scores: Scores) -> bool:
+                return model.expected.ranges.features(numbers[Poll(name, predicate)], scores) is not None
+
+            for name, client in clients.items():
+                client.memory.watch(steering.monitor, partial(in_range, name))
             engine = Engine(
                 model.catalog, model.costs(terms), model.policy, clients, model.expected.ranges, steering.monitor
             )

@@ -24,7 +24,7 @@ from askworld.jobs.batch.live import answer_live
 from askworld.jobs.batch.output import AnswerWriter, format_of
 from askworld.jobs.batch.queries import QueryTable
 from askworld.jobs.cluster import connected, mapping
-from askworld.jobs.journal import Journal, check_unpaid, discard_progress
+from askworld.jobs.journal import TABLE, Journal, check_unpaid, discard_progress
 from askworld.jobs.loop import answer_in_blocks
 from askworld.jobs.replaying import ReplayRunner
 from askworld.jobs.summary import Summary
@@ -139,7 +139,7 @@ def _live(job: BatchSettings, config: PathLike | None, resources: Sequence[Resou
     resources = declared_resources(config, resources)
     queries = QueryTable(job.queries, job.copy, job.model.catalog.predicate_number)
     format = format_of(job.output)(queries.others)
-    identity = {"table of queries": queries.digest.hexdigest(), "model": _digest(job.model), "budget": repr(job.budget)}
+    identity = {TABLE: queries.digest.hexdigest(), "model": _digest(job.model), "budget": repr(job.budget)}
     with Journal(job.output, identity, job.overwrite) as journal, ExitStack() as stack:
         summary = journal.checkpoint.summary
         summary.resumed = summary.rows + journal.count_noted()

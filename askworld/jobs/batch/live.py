@@ -38,9 +38,11 @@ def answer_live(
                 writer.add(answers)
                 if (done := summary.rows - summary.bad) == table.askable:
                     writer.finish()
+                    runner.settle()
                 summary.spent = round(world.spent - checkpoint.ledger_start, 9)
                 summary.note_changes(steering.monitor)
                 journal.commit(steering.state(), done)
+            runner.discard_responses()
         finally:
             if steering.monitor.changes:  # the next run may find the resource mended, and must not trust these
                 journal.forget(

@@ -20,15 +20,17 @@ class AdaptiveConcurrency:
     Calls may queue in a small server, or for this process's own processor. Either would be recorded as slowness.
     """
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, batch_size: int = 1) -> None:
+        self._batch_size, self._seen = batch_size, 0
         self.calls, self._most = 1, most
         self._alone: deque[float] = deque(maxlen=30)
         self._recent: list[float] = []
         self._calm, self._patience = 0, 1  # rounds without a slowdown, and how many of them earn a doubling
 
     def observe(self, seconds: float, concurrency: int) -> None:
-        """Take in the latency of a call that was launched when `calls` was `concurrency`."""
-        if concurrency != self.calls:
+        """Take in the latency of a poll that was launched when `calls` was `concurrency`."""
+        self._seen += 1
+        if concurrency != self.calls or self._seen % self._batch_size:  # one poll speaks for each batch
             return
         if concurrency == 1:
             self._alone.append(seconds)

@@ -1,6 +1,7 @@
 """Making a plan's polls, as fast as can be done without distorting their latencies."""
 
 import asyncio
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from askworld.runtime.client import ResourceClient
 
 # When a resource is given up. Only polls that were never tried before count.
 FAILURES_TO_GIVE_UP = 50  # in a row, not counting refused requests
+FAILED_BATCHES = 5  # the same for a batch endpoint, whose polls fail together
 FIRST_FAILURES, FIRST_REFUSALS = 10, 20  # before any answer
 UNDECLARED_MISSES, UNDECLARED_SHARE = 10, 0.1  # both must be reached
 
@@ -34,6 +36,7 @@ class PollCounts:
     refused: int = 0  # requests, for their own content
     maybe_misses: int = 0  # failures on replies that may be the resource's misses
     given_up: bool = False
+    batch_size: int = 1
 
     def add(self, trace: PollTrace, *, failed_before: bool) -> None:
         if trace.status == "ok":
@@ -53,7 +56,7 @@ class PollCounts:
             return self.failed_in_a_row >= FIRST_FAILURES or self.refused >= FIRST_REFUSALS
         # Going on would pay for every miss, and record only the hits.
         loses_misses = self.maybe_misses >= max(UNDECLARED_MISSES, UNDECLARED_SHARE * self.answered)
-        return loses_misses or self.failed_in_a_row >= FAILURES_TO_GIVE_UP
+        return loses_misses or self.failed_in_a_row >= max(FAILURES_TO_GIVE_UP, FAILED_BATCHES * self.batch_size)
 
 
 @dataclass
@@ -67,9 +70,9 @@ class PlanRunner:
     timeout: float
 
     async def run(self, clients: Mapping[str, ResourceClient], account: SpendAccount) -> dict[str, PollCounts]:
-        self._tallies = {name: PollCounts() for name in clients}
+        self._tallies = {name: PollCounts(batch_size=client.resource.batch_size) for name, client in clients.items()}
         self._limits = {
-            name: AdaptiveConcurrency(most_at_once(client.resource, self.concurrency))
+            name: AdaptiveConcurrency(most_at_once(client.resource, self.concurrency), client.resource.batch_size)
             for name, client in clients.items()
         }
         with progress(None, "Recording", total=int(self.plan.due.sum()), unit=" polls") as self._bar:
@@ -97,13 +100,14 @@ class PlanRunner:
             nonlocal flying
             if (trace := await self._poll(client, row, column)) is not None:
                 tally.add(trace, failed_before=bool(self.plan.failed_before[row, column]))
+                tally.given_up |= client.backoff.exhausted
                 if tally.answered or trace.status != "error":  # few calls are risked until one has worked
                     limit.observe(trace.seconds, at_launch)
             flying -= 1
             landed.set()
 
         for row, column in _varied_first(cells):
-            while flying >= limit.calls:
+            while flying >= limit.calls * client.resource.batch_size:
                 landed.clear()
                 await landed.wait()
             if tally.given_up:
@@ -114,7 +118,7 @@ class PlanRunner:
     async def _poll(self, client: ResourceClient, row: int, column: int) -> PollTrace | None:
         instance, poll = self.plan.instances[row], self.plan.polls[column]
         request = Request(poll.predicate, instance, self.fields.get(instance, NO_FIELDS))
-        if (trace := await client.poll_once(request, self.timeout)) is not None:
+        if (trace := await client.poll_once(request, self.timeout, longest_wait=math.inf)) is not None:
             self.log.add(instance, poll, trace.status, trace.seconds, trace.scores)
             self.plan.due[row, column] = False
             self._bar.update()

@@ -69,9 +69,10 @@ def estimates(plan: RecordPlan, concurrency: int) -> dict[str, CostEstimate]:
     for name, resource in plan.resources.items():
         columns = plan.columns_of(name)
         calls = int(counts[columns].sum())
-        rounds = min(calls, CALLS_ALONE) + math.ceil(max(0, calls - CALLS_ALONE) / most_at_once(resource, concurrency))
+        sent = math.ceil(calls / resource.batch_size)
+        rounds = min(sent, CALLS_ALONE) + math.ceil(max(0, sent - CALLS_ALONE) / most_at_once(resource, concurrency))
         working = rounds * (counts[columns] @ plan.seconds[columns]) / max(1, calls)
-        waits = max(0, math.ceil(calls / resource.rate_limit) - 1) if resource.rate_limit else 0
+        waits = max(0, math.ceil(sent / resource.rate_limit) - 1) if resource.rate_limit else 0
         seconds = max(working, waits and waits * resource.rate_period)
         found[name] = CostEstimate(calls, float(counts[columns] @ plan.price[columns]), float(seconds))
     return found

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,6 +51,9 @@ class FactSource(Source):
     def scoring_settings(self) -> dict[str, object]:
         # The facts are left out, since a table may grow without changing what a score means.
         return {"kind": type(self).__name__, "field": self.field}
+
+    def reads(self) -> Collection[str] | None:
+        return ["instance" if self.field is None else self.field]
 
     def name_in(self, request: Request) -> str:
         return request.instance if self.field is None else field_of(request, self.field)

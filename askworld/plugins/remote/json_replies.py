@@ -30,8 +30,7 @@ class ReplyForm:
     def found_in(self, reply: HttpResponse, instance: str) -> object:
         """What the score's paths lead to, or None for a miss. Raises `PollError` if the reply is neither."""
         document = reply.json()
-        if self._error_if is not None and self._error_if.holds(document):
-            raise reply.reported_failure("the reply is an error, by key 'error_if'", plain_words(document))
+        self._check_declared_error(reply, document)
         walk = PathWalk(document, self._optional)
         found = map_leaves(self._paths, JsonPath, walk.follow)
         signs = [] if self._error_if else self._signs(document, walk, found, instance)
@@ -44,6 +43,17 @@ class ReplyForm:
         if walk.misfit is not None:
             raise walk.misfit
         return found
+
+    def raise_if_error(self, reply: HttpResponse) -> None:
+        """Raise `PollError` if a reply in which no score is to be found tells of an error."""
+        document = reply.json()
+        self._check_declared_error(reply, document)
+        if not self._error_if and (sign := next(error_signs(document, (), empty=True, asked=""), None)):
+            raise _reported(reply, sign)
+
+    def _check_declared_error(self, reply: HttpResponse, document: object) -> None:
+        if self._error_if is not None and self._error_if.holds(document):
+            raise reply.reported_failure("the reply is an error, by key 'error_if'", plain_words(document))
 
     def _score_path(self, text: str) -> JsonPath:
         path = JsonPath("score", text)

@@ -20,9 +20,13 @@ class ReplyPrices:
         self._miss_price = miss_price
         self._billed = None if billed is None else JsonPath("billed", billed)
 
+    def billed(self, reply: HttpResponse) -> float | None:
+        """The amount that the reply itself gives, if any."""
+        return None if self._billed is None else amount(self._billed.find(reply.document()))
+
     def of(self, reply: HttpResponse, result: Opinion | PollError) -> float | None:
         """The reply's price, or None for the declared one."""
-        if self._billed is not None and (billed := amount(self._billed.find(reply.document()))) is not None:
+        if (billed := self.billed(reply)) is not None:
             return billed
         if isinstance(result, ServiceError):
             return self._miss_price if self._billed is None else 0.0

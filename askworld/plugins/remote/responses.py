@@ -101,7 +101,9 @@ class HttpResponse(NamedTuple):
 
 def _rate_limited(message: str, wait: float | None, *, passes: bool) -> PollError:
     """No service bills for a call that it turned away."""
-    return ServiceError(message, retry=passes, retry_after=wait if passes else None, rate_limited=True, price=0.0)
+    failure = ServiceError(message, retry_after=wait if passes else None, rate_limited=True, price=0.0)
+    failure.retry = passes
+    return failure
 
 
 def _explaining_texts(value: object, depth: int = 0) -> Iterator[str]:

@@ -76,6 +76,10 @@ class WebSource(Source):
     async def stop(self) -> None:
         await pool.release(self)
 
+    def outer_names(self) -> set[str]:
+        """The placeholders of the URL and the headers."""
+        return self._url.names.union(*(header.names for header in self._headers.values()))
+
     def add_header(self, name: str, text: str) -> None:
         """Send a header, unless the user has set it."""
         if name not in self._headers:

@@ -35,6 +35,9 @@ class YesRate(Source):
             return self._score(request.instance, request.predicate)
         return {attribute: self._score(request.instance, attribute) for attribute in self._attributes}
 
+    def reads(self) -> list[str]:
+        return ["instance"]
+
     def scoring_settings(self) -> object:
         # More votes and new fits sharpen the score, but it goes on meaning the same.
         return {"kind": "yesrate", "score": "posterior mean"}

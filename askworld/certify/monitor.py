@@ -72,6 +72,10 @@ class ChangeMonitor:
         self._counted = [0] * len(model.channels)  # scores that were checked for repeats
         self._predicates: list[int] = []  # of the queries that wait to be tested
         self._symbols: list[list[int]] = []
+        self._served_by = {
+            name: frozenset(poll.resource for poll in catalog.polls if poll.predicate in (None, name))
+            for name in catalog.predicates
+        }
         self._entities: set[Hashable] = set()
         self._earlier: dict[tuple[Hashable, str], bytes] = {}
         self._observed = self._started = self._eager = 0
@@ -101,7 +105,12 @@ class ChangeMonitor:
 
     def tainted(self, result: QueryResult) -> list[str]:
         """The resources that it heard from after they had changed, and before that was noticed."""
-        heard = [poll.resource for poll in result.polls if poll.status == "ok" or poll.error == OUTSIDE_RANGE]
+        known = result.unavailable or {}  # a probe of these was only made to see whether they fit again
+        heard = [
+            poll.resource
+            for poll in result.polls
+            if poll.status == "ok" or (poll.error == OUTSIDE_RANGE and known.get(poll.resource) != "changed")
+        ]
         return [
             each.resource
             for each in self.changes
@@ -119,10 +128,11 @@ class ChangeMonitor:
         """The query's symbol on each channel. None if it is a repeat, which is no further evidence."""
         symbols, entity = [UNHEARD] * len(self._trusted), result.entity or result.instance
         scores: list[tuple[int, float, Counter[float]]] = []
+        heard = set()
         for poll in result.polls:
             if poll.status != "ok" and poll.error not in (OUTSIDE_RANGE, SET_ASIDE):
                 continue
-            self._latest[poll.resource].append(result.serial)
+            heard.add(poll.resource)
             for channel, signal, about, edges, repeats in self._readers[poll.resource]:
                 about = about or result.predicate
                 if poll.error == OUTSIDE_RANGE:
@@ -136,6 +146,8 @@ class ChangeMonitor:
                         scores.append((channel, score, repeats))
         if self._is_repeat(entity, result.predicate, symbols):
             return None
+        for name in heard:  # only what is tested can vouch for a resource
+            self._latest[name].append(result.serial)
         for channel, score, repeats in scores:
             self._counted[channel] += 1
             if self._counted[channel] % REPEAT_WINDOW == 0:
@@ -148,10 +160,10 @@ class ChangeMonitor:
         return symbols
 
     def _is_repeat(self, entity: Hashable, predicate: str, symbols: list[int]) -> bool:
-        """Whether the entity has only just been seen, or the query has been and no resource now says otherwise."""
-        if entity in self._entities:
+        """Whether the entity has only just come before these resources, or the query has and none says otherwise."""
+        if (seen := (entity, self._served_by[predicate])) in self._entities:
             return True
-        self._entities.add(entity)
+        self._entities.add(seen)
         if len(self._earlier) >= REMEMBERED_QUERIES:
             self._earlier.clear()
         earlier, self._earlier[entity, predicate] = self._earlier.get((entity, predicate)), bytes(symbols)

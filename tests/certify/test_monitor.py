@@ -125,3 +125,45 @@ def test_a_version_1_model_notices_what_its_integrator_can_show(change):
     vendors.broken["fair"] = CHANGES[change]
     assert askworld.batch(old, queries(1000), resources=vendors.resources).changed == ["fair"]
     assert np.isfinite(old.expected.ranges.low).all()
+
+
+def test_probes_of_two_resources_on_a_new_scale_are_not_paid_for_again_and_again():
+    vendors = Vendors()
+    vendors.broken = dict.fromkeys(["cheap", "fair"], CHANGES["a new scale"])
+    summary = askworld.batch(model(), queries(300), resources=vendors.resources, total_spend=30_000)
+    assert (summary.changed, summary.unknown) == (["cheap", "fair"], 0)
+    assert vendors.calls["dear"] <= 2 * 300
+
+
+async def test_a_probe_that_is_out_of_range_costs_no_verdict():
+    vendors = Vendors()
+    vendors.broken["cheap"] = CHANGES["a new scale"]
+    async with askworld.open(model(), resources=vendors.resources) as world:
+        answers = [await world.ask("good", name) for name in queries(200).instance][50:]
+    assert any(poll.error == OUTSIDE_RANGE for answer in answers for poll in answer.polls)
+    assert coverage(answers) == 1
+
+
+def test_repeated_queries_do_not_vouch_for_a_resource():
+    vendors, later = Vendors(), queries(150, "after")
+    table = pd.concat([queries(300, "before"), later.loc[later.index.repeat(30)]])
+    vendors.broken["fair"] = lambda score, instance: (
+        CHANGES["a stamp on half"](score, instance) if "after" in instance else score
+    )
+    summary = askworld.batch(model(), table, resources=vendors.resources)
+    assert summary.changed == ["fair"]
+    assert not any(p.resource == "fair" and p.status == "ok" for a in summary.answers[300:] for p in a.polls)
+
+
+def test_a_resource_of_one_predicate_is_checked_when_each_instance_is_asked_about_another_first(tmp_path):
+    def about_both(table):
+        return table.drop(columns="predicate").merge(pd.DataFrame({"predicate": ["good", "fine"]}), "cross")
+
+    vendors = Vendors()
+    _, fair, dear = vendors.resources
+    resources = [replace(fair, predicates=["good"]), replace(dear, predicates=["fine"])]
+    askworld.record(about_both(queries(400, "l")), tmp_path, resources=resources)
+    vendors.broken["dear"] = CHANGES["a rubber stamp"]
+    with askworld.open(askworld.train(tmp_path, "fan-out"), resources=resources) as world:
+        list(world.ask_many(about_both(queries(100))))
+        assert world.changed_resources == ["dear"]

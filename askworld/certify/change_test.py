@@ -38,39 +38,33 @@ class ChangeTest:
         self._weights, self._flipped = model.weights, by_truth[..., ::-1].astype(np.float32)
         rates = np.hstack([sigmoid(logit(prior)[:, None] + SHIFTS), np.tile(RATES, (len(prior), 1))])
         self._rates = rates.astype(np.float32)
-        self._shares, self._draws = _changes(self._mean, knows_bins=model.labels > 0)
-        self._sums = np.zeros((len(model.channels), len(self._shares) + 1, rates.shape[1]), dtype=np.float32)
+        shares, draws = _changes(self._mean, knows_bins=model.labels > 0)
+        # A log-ratio is log(1 − share), plus a lift under the few changes that can give the symbol at all.
+        possible = draws.any(axis=0)
+        self._lifted = np.argsort(possible, kind="stable")[:, -possible.sum(axis=1).max() :]  # [symbols, lifts]
+        self._odds = np.take_along_axis(draws * shares / (1 - shares), self._lifted[None], axis=-1)
+        self._unlifted = np.log1p(-shares)
+        self._sums = np.zeros((len(shares), len(model.channels), rates.shape[1]), dtype=np.float32)
+        self._cells = self._lifted[..., None] * self._sums[0].size + np.arange(rates.shape[1])  # in channel 0's sums
         # What the model itself may get wrong, in nats a response, which is more with few labels.
-        self._tolerance = np.full(self._sums.shape[:2], TOLERANCE + 4 / (model.labels or np.inf))
+        self._tolerance = np.full(self._sums.shape[:2], TOLERANCE + 4 / (model.labels or np.inf), dtype=np.float32)
         if model.misfit is not None:
-            self._tolerance += model.misfit
+            self._tolerance += model.misfit.T
 
     def add(self, predicate: Ints, symbols: Ints, trusted: Bools) -> tuple[int, Floats, Bools]:
-        """Take in queries, up to the first alarm. Returns how many, each channel's evidence, and those to blame.
+        """Take in groups of queries, up to an alarm. Returns how many, each channel's evidence, and those to blame.
 
         Each channel is compared with the other `trusted` ones.
         """
-        row, channel = np.nonzero(symbols != UNHEARD)
-        ratios = self._ratios(predicate, symbols, trusted, row, channel)
-        key = row // GROUP * len(trusted) + channel
-        order = np.argsort(key, kind="stable")
-        starts = np.flatnonzero(np.diff(key[order], prepend=-1))
-        gains = np.zeros((-(-len(symbols) // GROUP), *self._sums.shape), dtype=np.float32)
-        logs = np.log(np.multiply.reduceat(ratios[order], starts, dtype=float)) if len(starts) else ratios
-        tolerance = self._tolerance.copy()
-        tolerance[~trusted, -1] = 0  # only other sources can show that it no longer scores the opposite
-        logs -= (tolerance[channel[order][starts]] * np.diff(starts, append=len(order))[:, None])[..., None]
-        gains.reshape(-1, *self._sums.shape[1:])[key[order][starts]] = logs
-
-        sums, most, blamed = self._sums, np.where(trusted, np.inf, ALARM), np.zeros_like(trusted)
-        for tested, gain in enumerate(gains, start=1):
+        sums, most, blamed = self._sums, np.where(trusted, np.float32(np.inf), ALARM), np.zeros_like(trusted)
+        for tested, gain in enumerate(self._gains(predicate, symbols, trusted), start=1):
             np.maximum(np.add(sums, gain, out=sums), 0, out=sums)
-            evidence = sums.max(axis=1).min(axis=1)
-            np.minimum(sums, np.minimum(evidence, most)[:, None, None] + SWITCH, out=sums)
+            evidence = sums.max(axis=0).min(axis=1)
+            np.minimum(sums, (np.minimum(evidence, most) + SWITCH)[:, None].repeat(sums.shape[2], axis=1), out=sums)
             if (strongest := (evidence * trusted).max(initial=0)) >= ALARM:
                 suspects = trusted & (evidence >= strongest - NEARLY)
                 if suspects.sum() == 1 or strongest >= 2 * ALARM:  # else wait a little, to tell them apart
-                    sums[trusted & ~suspects] = 0  # their evidence was measured against the ones that changed
+                    sums[:, trusted & ~suspects] = 0  # their evidence was measured against the ones that changed
                     return tested * GROUP, evidence, suspects
         return len(symbols), evidence, blamed
 
@@ -81,22 +75,37 @@ class ChangeTest:
         its worst over the true queries, the false ones, and their mix under `weight`.
         """
         row, channel = np.nonzero(symbols != UNHEARD)
-        ratios = self._ratios(predicate, symbols, np.ones(len(self._sums), dtype=bool), row, channel)
-        member, worst = channel == np.arange(len(self._sums))[:, None], np.zeros(self._sums.shape[:2])
+        changes, channels, _ = self._sums.shape
+        lifts = self._lifts(predicate, symbols, np.ones(channels, dtype=bool), row, channel)
+        member, worst = channel == np.arange(channels)[:, None], np.zeros((channels, changes))
         for counted, rate in (~truth, -3), (truth, -1), (weight / weight.mean(), SHIFTS.index(0)):
-            counts = member * counted[row]
-            mean = (counts @ ratios[..., rate] ** MISFIT_POWER + 3) / (counts.sum(axis=1, keepdims=True) + 3)
+            counts, logs = member * counted[row], np.tile(self._unlifted, (len(row), 1))
+            logs[np.arange(len(row))[:, None], self._lifted[symbols[row, channel]]] += lifts[..., rate]
+            mean = (counts @ np.exp(MISFIT_POWER * logs) + 3) / (counts.sum(axis=1, keepdims=True) + 3)
             worst = np.maximum(worst, np.log(mean) / MISFIT_POWER)
         return worst
 
-    def _ratios(self, predicate: Ints, symbols: Ints, trusted: Bools, row: Ints, channel: Ints) -> Floats:
-        """[responses, changes, base rates]: how much likelier each change makes the response at (row, channel)."""
+    def _gains(self, predicate: Ints, symbols: Ints, trusted: Bools) -> Floats:
+        """[groups, changes, channels, base rates]: what each group of queries adds to S."""
+        heard, rates = symbols != UNHEARD, self._sums.shape[2]
+        drift = self._unlifted[:, None] - self._tolerance
+        drift[-1, ~trusted] = self._unlifted[-1]  # only other sources can show that it no longer scores the opposite
+        counts = heard.reshape(-1, GROUP, len(trusted)).sum(axis=1, dtype=np.float32)
+        gains: Floats = counts.repeat(rates, axis=1)[:, None] * drift.repeat(rates, axis=1)
+        row, channel = np.nonzero(heard)
+        cells = self._cells[symbols[row, channel]]
+        cells += (row // GROUP * self._sums.size + channel * rates)[:, None, None]
+        np.add.at(gains.reshape(-1), cells.ravel(), self._lifts(predicate, symbols, trusted, row, channel).ravel())
+        return gains.reshape(-1, *self._sums.shape)
+
+    def _lifts(self, predicate: Ints, symbols: Ints, trusted: Bools, row: Ints, channel: Ints) -> Floats:
+        """[responses, lifts, base rates]: log(1 + share / (1 − share) × g / P) of the response at (row, channel)."""
         symbol, own = symbols[row, channel], self._relative[channel, symbols[row, channel]]
         joint = self._joint(predicate, np.where(trusted, symbols, UNHEARD))[row]
         if not trusted.all():
             joint *= np.where(trusted[channel, None, None], 1, own)
-        others = (joint / own).sum(axis=-1)
-        with_own = (joint.sum(axis=-1) / others * self._mean[channel, symbol, None]).astype(np.float32)
+        others = np.einsum("rtc->rt", joint / own)  # several times quicker than `sum` over a short axis
+        with_own = (np.einsum("rtc->rt", joint) / others * self._mean[channel, symbol, None]).astype(np.float32)
         rate, odds = self._rates[predicate[row]], (others[:, 1:] / others[:, :1]).clip(1e-9, 1e9).astype(np.float32)
         yes = rate * odds / (rate * odds + 1 - rate)  # given the other channels
 
@@ -104,11 +113,10 @@ class ChangeTest:
             return np.asarray(by_truth[:, :1] + yes * (by_truth[:, 1:] - by_truth[:, :1]))
 
         surprise = 1 / np.maximum(mixed(with_own), LEAST_CHANCE)
-        ratios = np.empty((len(row), *self._sums.shape[1:]), dtype=np.float32)
-        np.multiply((self._shares * self._draws[channel, symbol])[..., None], surprise[:, None], out=ratios[:, :-1])
-        ratios[:, :-1] += (1 - self._shares)[:, None]
-        ratios[:, -1] = 0.1 + 0.9 * mixed(self._flipped[channel, symbol]) * surprise  # it now scores the opposite
-        return ratios
+        lifts: Floats = np.einsum("rl,rh->rlh", self._odds[channel, symbol], surprise)
+        lifts[:, -1] *= mixed(self._flipped[channel, symbol])
+        lifts += 1
+        return np.log(lifts, out=lifts)
 
     def _joint(self, predicate: Ints, symbols: Ints) -> Floats:
         """[queries, truth, classes]: in proportion to the chance of the class and the symbols, given the truth."""
@@ -122,6 +130,7 @@ def _changes(mean: Floats, *, knows_bins: bool) -> tuple[Floats, Floats]:
     """The share of each change, and its g as [channels, symbols, changes].
 
     A source may give one symbol whatever the query, give its usual symbols at random, or keep to half of its range.
+    The last change is that it scores the opposite, whose g depends on the query and is left at 1.
     """
     symbol = np.arange(UNHEARD)
     stamped = symbol if knows_bins else symbol[OUT_OF_RANGE:]
@@ -129,5 +138,6 @@ def _changes(mean: Floats, *, knows_bins: bool) -> tuple[Floats, Floats]:
     if knows_bins:
         changes += [(share, mean) for share in (0.5, 0.97)]
         changes += [(0.9, half / half.sum()) for half in (symbol < BINS / 2, (symbol >= BINS / 2) & (symbol < BINS))]
+    changes.append((0.9, np.ones(UNHEARD, dtype=bool)))
     draws = np.stack([np.broadcast_to(draw, mean.shape) for _, draw in changes], axis=-1)
     return np.array([share for share, _ in changes], dtype=np.float32), draws.astype(np.float32)

@@ -12,8 +12,10 @@ from aiohttp.test_utils import TestClient, TestServer
 from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
 
+import askworld
 from askworld.server import ServerSettings, make_app
 from tests.rigs import Probe, resource, world_of, write_project
+from tests.vendors import Vendors, model, queries
 
 QUERY = {"predicate": "good", "instance": "x"}
 
@@ -164,3 +166,22 @@ async def test_sigterm_lets_queries_in_progress_finish(tmp_path):
     finally:
         if server.returncode is None:
             server.kill()
+
+
+async def test_streams_are_told_apart_and_a_changed_resource_is_named():
+    async def ask(name, stream):
+        return await (await client.post("/ask", json=QUERY | {"instance": name, "stream": stream})).json()
+
+    vendors = Vendors()
+    async with (
+        askworld.open(model(), resources=vendors.resources) as world,
+        TestClient(TestServer(make_app(world, ServerSettings()))) as client,
+    ):
+        rare = [await ask(name, "rare") for name in queries(150, rate=0.03).instance]
+        assert rare[-1]["base_rate"] < 0.2
+        assert (await ask("t-1", "other")).get("base_rate") is None
+        vendors.broken["fair"] = lambda *_: 0.93
+        later = [await ask(name, "other") for name in queries(100, "later").instance]
+        assert later[-1]["unavailable"] == {"fair": "changed"}
+        assert "fair" in (await (await client.get("/healthz")).json())["changed"]
+        assert 'askworld_changed{resource="fair"} 1' in await (await client.get("/metrics")).text()

@@ -8,7 +8,10 @@ where the change replaces `share` of the responses by draws from g. The evidence
 a, so any base rate is innocent. The ratio allows for a policy that chose its polls by the other channels' symbols.
 """
 
+from collections import deque
+
 import numpy as np
+from numpy.typing import NDArray
 
 from askworld.certify.response_model import BINS, OUT_OF_RANGE, UNHEARD, ResponseModel
 from askworld.core.arrays import Bools, Floats, Ints, logit, sigmoid
@@ -23,6 +26,8 @@ SWITCH = 4.0  # what a change of base rate has to explain; a sorted table has su
 STAMPED_SHARES = (0.3, 0.65, 0.97)
 LEAST_CHANCE = 0.004  # so that no single response counts for much
 GROUP = 16  # queries whose evidence is summed before S is floored
+RECENT_GROUPS = 24  # are tested again at an alarm, to see what it rests on
+UNSUPPORTED = 0.25  # evidence that falls to this share without a resource rested on that one
 
 
 class ChangeTest:
@@ -46,6 +51,9 @@ class ChangeTest:
         self._unlifted = np.log1p(-shares)
         self._sums = np.zeros((len(shares), len(model.channels), rates.shape[1]), dtype=np.float32)
         self._cells = self._lifted[..., None] * self._sums[0].size + np.arange(rates.shape[1])  # in channel 0's sums
+        self._resources = np.array([channel.resource for channel in model.channels], dtype=str)
+        self._siblings = _siblings(self._resources)
+        self._recent = deque[tuple[Ints, Ints]](maxlen=RECENT_GROUPS)  # predicates and symbols
         # What the model itself may get wrong, in nats a response, which is more with few labels.
         self._tolerance = np.full(self._sums.shape[:2], TOLERANCE + 4 / (model.labels or np.inf), dtype=np.float32)
         if model.misfit is not None:
@@ -56,17 +64,20 @@ class ChangeTest:
 
         Each channel is compared with the other `trusted` ones.
         """
-        sums, most, blamed = self._sums, np.where(trusted, np.float32(np.inf), ALARM), np.zeros_like(trusted)
+        most = np.where(trusted, np.float32(np.inf), ALARM)
         for tested, gain in enumerate(self._gains(predicate, symbols, trusted), start=1):
-            np.maximum(np.add(sums, gain, out=sums), 0, out=sums)
-            evidence = sums.max(axis=0).min(axis=1)
-            np.minimum(sums, (np.minimum(evidence, most) + SWITCH)[:, None].repeat(sums.shape[2], axis=1), out=sums)
+            group = slice((tested - 1) * GROUP, tested * GROUP)
+            self._recent.append((predicate[group], symbols[group]))
+            evidence = _advance(self._sums, gain, most)
             if (strongest := (evidence * trusted).max(initial=0)) >= ALARM:
                 suspects = trusted & (evidence >= strongest - NEARLY)
                 if suspects.sum() == 1 or strongest >= 2 * ALARM:  # else wait a little, to tell them apart
-                    sums[:, trusted & ~suspects] = 0  # their evidence was measured against the ones that changed
-                    return tested * GROUP, evidence, suspects
-        return len(symbols), evidence, blamed
+                    accuser = self._sole_accuser(suspects, trusted)
+                    self._sums[:, trusted & ~suspects] = 0  # their evidence was measured against the ones that changed
+                    if accuser.any():
+                        self._sums[-1, suspects | accuser] = ALARM  # it takes a third resource to clear either
+                    return tested * GROUP, evidence, suspects | accuser
+        return len(symbols), evidence, np.zeros_like(trusted)
 
     def misfit(self, predicate: Ints, symbols: Ints, truth: Bools, weight: Floats) -> Floats:
         """[channels, changes]: the tolerance that keeps S from drifting up on these queries of unchanged sources.
@@ -85,6 +96,22 @@ class ChangeTest:
             worst = np.maximum(worst, np.log(mean) / MISFIT_POWER)
         return worst
 
+    def _sole_accuser(self, suspects: Bools, trusted: Bools) -> Bools:
+        """The channels of a resource without which the suspects would have fitted lately. It may be what changed."""
+        predicate, symbols = map(np.concatenate, zip(*self._recent, strict=True))
+
+        def evidence(witnesses: Bools) -> float:
+            sums = np.zeros_like(self._sums)
+            gains = self._gains(predicate, np.where(witnesses, symbols, UNHEARD), trusted)
+            return float([_advance(sums, gain, np.inf) for gain in gains][-1][suspects].max())
+
+        own = np.isin(self._resources, self._resources[suspects])
+        if (whole := evidence(trusted)) >= ALARM / 2 and evidence(own) < whole * UNSUPPORTED:
+            for name in np.unique(self._resources[trusted & ~own & (symbols != UNHEARD).any(axis=0)]):
+                if evidence(trusted & (self._resources != name)) < whole * UNSUPPORTED:
+                    return np.asarray(self._resources == name)
+        return np.zeros_like(trusted)
+
     def _gains(self, predicate: Ints, symbols: Ints, trusted: Bools) -> Floats:
         """[groups, changes, channels, base rates]: what each group of queries adds to S."""
         heard, rates = symbols != UNHEARD, self._sums.shape[2]
@@ -100,23 +127,29 @@ class ChangeTest:
 
     def _lifts(self, predicate: Ints, symbols: Ints, trusted: Bools, row: Ints, channel: Ints) -> Floats:
         """[responses, lifts, base rates]: log(1 + share / (1 − share) × g / P) of the response at (row, channel)."""
-        symbol, own = symbols[row, channel], self._relative[channel, symbols[row, channel]]
-        joint = self._joint(predicate, np.where(trusted, symbols, UNHEARD))[row]
-        if not trusted.all():
-            joint *= np.where(trusted[channel, None, None], 1, own)
-        others = np.einsum("rtc->rt", joint / own)  # several times quicker than `sum` over a short axis
-        with_own = (np.einsum("rtc->rt", joint) / others * self._mean[channel, symbol, None]).astype(np.float32)
-        rate, odds = self._rates[predicate[row]], (others[:, 1:] / others[:, :1]).clip(1e-9, 1e9).astype(np.float32)
-        yes = rate * odds / (rate * odds + 1 - rate)  # given the other channels
-
-        def mixed(by_truth: Floats) -> Floats:
-            return np.asarray(by_truth[:, :1] + yes * (by_truth[:, 1:] - by_truth[:, :1]))
-
-        surprise = 1 / np.maximum(mixed(with_own), LEAST_CHANCE)
+        symbol, usable = symbols[row, channel], np.where(trusted, symbols, UNHEARD)
+        others = self._joint(predicate, usable)[row] / self._relative[channel, usable[row, channel]]
+        rate = self._rates[predicate[row]]
+        yes, surprise = self._predicted(others, rate, channel, symbol)
         lifts: Floats = np.einsum("rl,rh->rlh", self._odds[channel, symbol], surprise)
-        lifts[:, -1] *= mixed(self._flipped[channel, symbol])
+        if self._siblings.size:
+            # A resource's signals turn round together, so they must not vouch for each other.
+            for sibling, real in zip(self._siblings[channel].T, self._siblings[channel].T >= 0, strict=True):
+                others /= self._relative[sibling, np.where(real, usable[row, sibling], UNHEARD)]
+            yes, surprise = self._predicted(others, rate, channel, symbol)
+            lifts[:, -1] = self._odds[channel, symbol, -1:] * surprise
+        lifts[:, -1] *= _mixed(self._flipped[channel, symbol], yes)
         lifts += 1
         return np.log(lifts, out=lifts)
+
+    def _predicted(self, others: Floats, rate: Floats, channel: Ints, symbol: Ints) -> tuple[Floats, Floats]:
+        """[responses, base rates]: the chance of yes, and 1 / that of the symbol, given the `_joint` of `others`."""
+        by_truth = np.einsum("rtc->rt", others)  # several times quicker than `sum` over a short axis
+        own = np.einsum("rtc,rtc->rt", others, self._relative[channel, symbol]) / by_truth
+        odds = (by_truth[:, 1:] / by_truth[:, :1]).clip(1e-9, 1e9).astype(np.float32)
+        yes = rate * odds / (rate * odds + 1 - rate)
+        chance = _mixed(own.astype(np.float32) * self._mean[channel, symbol, None], yes)
+        return yes, 1 / np.maximum(chance, LEAST_CHANCE)
 
     def _joint(self, predicate: Ints, symbols: Ints) -> Floats:
         """[queries, truth, classes]: in proportion to the chance of the class and the symbols, given the truth."""
@@ -124,6 +157,25 @@ class ChangeTest:
         for number in np.flatnonzero((symbols != UNHEARD).any(axis=0)).tolist():
             joint *= self._relative[number, symbols[:, number]]
         return joint
+
+
+def _advance(sums: Floats, gain: Floats, most: Floats | float) -> Floats:
+    """Add one group's gain to S, in place, and return each channel's evidence, of which it keeps at `most`."""
+    np.maximum(np.add(sums, gain, out=sums), 0, out=sums)
+    evidence: Floats = sums.max(axis=0).min(axis=1)
+    np.minimum(sums, (np.minimum(evidence, most) + SWITCH)[:, None].repeat(sums.shape[2], axis=1), out=sums)
+    return evidence
+
+
+def _mixed(by_truth: Floats, yes: Floats) -> Floats:
+    return np.asarray(by_truth[:, :1] + yes * (by_truth[:, 1:] - by_truth[:, :1]))
+
+
+def _siblings(resources: NDArray[np.str_]) -> Ints:
+    """[channels, most]: the other channels of each one's resource, padded with -1."""
+    same = (resources[:, None] == resources) & ~np.eye(len(resources), dtype=bool)
+    first = np.argsort(~same, kind="stable")[:, : same.sum(axis=1).max(initial=0)]
+    return np.where(np.take_along_axis(same, first, axis=1), first, -1)
 
 
 def _changes(mean: Floats, *, knows_bins: bool) -> tuple[Floats, Floats]:

@@ -167,3 +167,22 @@ def test_a_resource_of_one_predicate_is_checked_when_each_instance_is_asked_abou
     with askworld.open(askworld.train(tmp_path, "fan-out"), resources=resources) as world:
         list(world.ask_many(about_both(queries(100))))
         assert world.changed_resources == ["dear"]
+
+
+@pytest.mark.parametrize(("first", "blamed"), [(0, ["dear"]), (1, ["dear", "fair"])])
+def test_signals_that_turn_round_together_do_not_put_the_blame_on_others(first, blamed, tmp_path):
+    def with_two_signals(resource):
+        async def poll(predicate, instance):
+            scores = {signal: await one(predicate, instance + signal) for signal in "xy"}
+            return {signal: 1 - score for signal, score in scores.items()} if resource.name in turned else scores
+
+        one = Vendors()._source(resource.name)
+        return askworld.Resource(resource.name, poll, seconds=0.005, price=resource.price, cross_predicate=False)
+
+    turned, resources = [], [with_two_signals(resource) for resource in Vendors().resources[first:]]
+    askworld.record(queries(700, "l"), tmp_path, resources=resources)
+    with askworld.open(askworld.train(tmp_path), resources=resources) as world:
+        turned.append("dear")
+        answers = list(world.ask_many(queries(1500), precision=0.9))[750:]
+        assert sorted(world.changed_resources) == blamed
+    assert sum(answer.verdict == ("no" if answer.instance[0] == "t" else "yes") for answer in answers) < 40

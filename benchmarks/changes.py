@@ -1,4 +1,5 @@
-"""How soon a changed resource is caught, whether the precision holds meanwhile, and how often the alarm is false.
+"""How soon a changed resource is caught, whether the precision holds meanwhile, and how often the alarm is false, and
+what the checks cost.
 
 python benchmarks/changes.py RECORDING... [--split test] [--queries 100000]
 
@@ -8,22 +9,31 @@ new id. By default those are a quarter of the training labels, for development.
 
 import argparse
 import logging
+import time
 from collections import defaultdict
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 
 import askworld
+from askworld.certify.monitor import ChangeMonitor
+from askworld.certify.ranges import ScoreRanges
 from askworld.core.query import Budget
 from askworld.jobs.loop import answer_in_blocks
 from askworld.jobs.replaying import ReplayRunner
+from askworld.testing import recorded_resources
 from askworld.world.steering import Steering
 
 BEFORE, AFTER = 1000, 3000  # queries
 BASE_RATES = (0.02, 0.2, None, 0.8, 0.98)
 PRECISION = 0.9
+TIMED_LIVE, TIMED_REPLAY, TIMINGS = 3000, 12_000, 5
 
 
 def stamp(scores, share, rng):
@@ -122,6 +132,64 @@ def precision_and_coverage(answers, truth):
     return min((each.mean() for each in right if len(each)), default=np.nan), np.mean(verdicts != "unknown")
 
 
+def scores_unchecked(ranges, poll, scores):
+    """`ScoreRanges.features`, less its checks."""
+    found = []
+    for about, score in scores.items():
+        for signal, value in score.items() if isinstance(score, dict) else (("", score),):
+            if (accepted := ranges._by_feature.get((poll, about, signal))) is not None:
+                found.append((accepted[0], value))
+    return found
+
+
+@contextmanager
+def without_checks():
+    with (
+        patch.multiple(ChangeMonitor, observe=lambda *_: None, confirmed=lambda *_: True),
+        patch.multiple(
+            ScoreRanges, features=scores_unchecked, rejected=lambda _, data: np.zeros(data.outcome.shape, dtype=bool)
+        ),
+    ):
+        yield
+
+
+def throughput_lost(model, recording, rng):
+    """Queries a CPU-second with the checks and without, live and in a replayed batch. Each is the best of a few runs.
+
+    Every query has a new id, since the monitor skips repeats. Live sources answer at once, which is the worst case.
+    """
+    labels = traffic(recording.labels, TIMED_REPLAY, rng)
+    drawn = replace(
+        recording,
+        instances=list(map(str, range(TIMED_REPLAY))),
+        labels=labels._replace(instance=np.arange(TIMED_REPLAY)),
+        fields={},
+        whole=None,
+        **{name: getattr(recording, name)[labels.instance] for name in ("outcome", "seconds", "scores")},
+    )
+    table = pd.DataFrame(
+        {"instance": drawn.instances, "predicate": np.take(drawn.catalog.predicates, labels.predicate)}
+    )
+
+    def live():
+        with askworld.open(model, resources=recorded_resources(drawn, delays=False)) as world:
+            return sum(1 for _ in world.ask_many(table[:TIMED_LIVE]))
+
+    def replayed():
+        with TemporaryDirectory() as folder:
+            return askworld.batch(model, table, Path(folder, "answers.jsonl"), replay=drawn).rows
+
+    def speed(run, checks):
+        with checks():
+            began = time.process_time()
+            return run() / (time.process_time() - began)
+
+    for run in live, replayed:
+        speeds = [[speed(run, checks) for checks in (nullcontext, without_checks)] for _ in range(TIMINGS)]
+        checked, unchecked = np.max(speeds, axis=0)
+        yield f"{run.__name__} {checked:,.0f} against {unchecked:,.0f} a second ({1 - checked / unchecked:.1%} lost)"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("recordings", nargs="+", type=Path)
@@ -136,6 +204,7 @@ def main():
             recording = replace(recording, labels=recording.labels._replace(test=recording.folds(4, 0) == 0))
         model = askworld.train(recording)
         held_out = recording.aligned(model.catalog).testing()
+        print(f"{path.name}:", "; ".join(throughput_lost(model, held_out, np.random.default_rng(0))), flush=True)
         alarms = false_alarms(model, held_out, arguments.queries, rng)
         print(f"{path.name}: {len(alarms)} false alarms in {arguments.queries:,} queries", *set(alarms), flush=True)
 

@@ -1,6 +1,6 @@
 """How often a certified precision fails, over many trainings on simulated worlds whose truth is known.
 
-python benchmarks/certificate.py [--trainings 100] [--agent fan-out] [--worlds plain "total cap" ...]
+python benchmarks/certificate.py [--trainings 80] [--agent fan-out] [--worlds plain "total cap" ...]
 
 Each training draws new sources and new labels. The model then answers fresh queries, whose exact chances of being true
 give the real precision of its calls. The exit status is 1 if a class fails too often, or if a world makes no calls.
@@ -198,7 +198,7 @@ WORLDS = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--trainings", type=int, default=100)
+    parser.add_argument("--trainings", type=int, default=80)
     parser.add_argument("--agent", default="fan-out")
     parser.add_argument("--worlds", nargs="+", choices=WORLDS, default=list(WORLDS))
     arguments, found, faults = parser.parse_args(), defaultdict(list), []

@@ -6,7 +6,7 @@ import numpy as np
 
 from askworld.agents.base import DataclassPolicy
 from askworld.core.arrays import Bools, Ints
-from askworld.core.episode import LAUNCH, Episode
+from askworld.core.episode import LAUNCH, Episode, amounts_at
 from askworld.core.policy import Decision, Integrator
 
 END = -1  # pads an order that leaves some polls out
@@ -32,7 +32,11 @@ class OrderedPolicy(DataclassPolicy):
             part, may = (episode, legal) if len(rows) == len(episode) else (episode[rows], legal[rows])
             order = self.order(part, may, _tighter_axis(part, may))
             cells = order + rows[:, None] * legal.shape[1]
-            fits = part.first_that_fit(legal.take(cells) & (order != END), part.costs.price.take(order), self.at_once)
+            fits = part.first_that_fit(
+                legal.take(cells) & (order != END),
+                amounts_at(part.ceiling, np.arange(len(rows))[:, None], order),
+                self.at_once,
+            )
             launch.put(cells[fits], True)
         # Asking again lets a cheaper poll further down take the place of one that did not fit.
         return Decision(self.integrator.belief(episode), launch, np.full(len(episode), LAUNCH))

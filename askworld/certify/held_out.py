@@ -126,7 +126,7 @@ def _levels(free: list[Replay], costs: Costs, has_exchange_rate: bool) -> dict[s
     )
     cheapest, quickest = costs.price.min(), costs.seconds.min()
     spans = (
-        (cheapest, np.quantile(spent, 0.95)),
+        (cheapest, np.quantile(spent, 0.95) + (costs.ceiling - costs.price).sum()),
         (cheapest / 2, spent.mean() if has_exchange_rate else 0),
         (quickest, np.quantile(seconds, 0.95)),
         (quickest, np.quantile(serial, 0.95)),

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from askworld.core.arrays import State
+from askworld.core.billing import Billing
 from askworld.core.errors import QueryError, unknown
 from askworld.core.resource import Terms
 
@@ -38,11 +39,13 @@ class Catalog:
         polls: Sequence[Poll],
         features: Sequence[Feature],
         resources: Mapping[str, Terms],
+        billing: Billing | None = None,
     ) -> None:
         self.predicates = tuple(predicates)
         self.polls = tuple(polls)
         self.features = tuple(features)
         self.resources = dict(resources)
+        self.billing = billing or Billing.as_declared(len(polls))
         self.poll_numbers = {poll: number for number, poll in enumerate(polls)}
         self.feature_numbers = {feature: number for number, feature in enumerate(features)}
         self.feature_poll = np.array([feature.poll for feature in features], dtype=np.intp)
@@ -69,7 +72,7 @@ class Catalog:
 
     def state(self) -> State:
         parts = {name: getattr(self, name) for name in ("predicates", "polls", "features", "resources")}
-        return dict(msgspec.to_builtins(parts))
+        return dict(msgspec.to_builtins(parts), billing=self.billing._asdict())
 
     @classmethod
     def load(cls, state: State) -> Self:
@@ -78,4 +81,5 @@ class Catalog:
             msgspec.convert(state["polls"], list[Poll]),
             msgspec.convert(state["features"], list[Feature]),
             msgspec.convert(state["resources"], dict[str, Terms]),
+            Billing(**state["billing"]) if "billing" in state else None,
         )

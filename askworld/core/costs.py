@@ -1,6 +1,6 @@
 """The price and latency of every poll, as arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from askworld.core.arrays import Bools, Floats
-from askworld.core.catalog import Catalog
+from askworld.core.catalog import Catalog, Poll
 from askworld.core.errors import ConfigError, listed
 from askworld.core.resource import Cost, Terms
 
@@ -19,9 +19,11 @@ ARRIVAL_TIMES = 512
 
 @dataclass(frozen=True, eq=False)
 class Costs:
-    """What rules masks and charges. It comes from the config, or in replay from the recording; never from the model."""
+    """What each poll is expected to cost, and may cost at most. It follows the config, or in replay the recording."""
 
-    price: Floats  # [polls]
+    price: Floats  # [polls]: what it usually costs, which policies weigh against its worth
+    ceiling: Floats  # [polls]: what is reserved for it under a cap
+    quoting: Floats  # [3, polls]: a quote q means a price of q × [0] + [1], and a ceiling of q × [2]
     latency: Floats  # [polls, LATENCY_LEVELS], in seconds
     allowed: Bools  # [predicates, polls]: whether a query of that predicate may make the poll
 
@@ -42,12 +44,15 @@ class Costs:
             for name, trained in catalog.resources.items()
         }
         cross = np.array([about is None or crossing[name] for name, about in catalog.polls])
-        return cls(price.copy(), np.repeat(seconds[:, None], len(LATENCY_LEVELS), axis=1), catalog.own | cross)
+        usual, dearest, base, slope = catalog.billing
+        latency = np.repeat(seconds[:, None], len(LATENCY_LEVELS), axis=1)
+        ceiling = price * np.maximum(dearest, usual)
+        return cls(price * usual, ceiling, np.array([slope, price * base, dearest]), latency, catalog.own | cross)
 
     @cached_property
     def each(self) -> list[Cost]:
-        """The median seconds and the price of each poll, as plain numbers."""
-        return list(map(Cost, self.seconds.tolist(), self.price.tolist()))
+        """The median seconds and the ceiling of each poll, as plain numbers."""
+        return list(map(Cost, self.seconds.tolist(), self.ceiling.tolist()))
 
     @cached_property
     def soonest(self) -> Floats:
@@ -68,9 +73,13 @@ class Costs:
         return float(self.price.sum())
 
     @cached_property
-    def price32(self) -> Floats:
-        """For weighing against a network's outputs; never for charging."""
-        return self.price.astype(np.float32)
+    def total_ceiling(self) -> float:
+        return float(self.ceiling.sum())
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether every poll costs just its ceiling."""
+        return bool((self.price == self.ceiling).all())
 
     def arrival(self, seconds: Floats) -> Floats:
         """[len(seconds), polls]: the chance that each poll returns within that time."""
@@ -89,6 +98,10 @@ class Costs:
     def seconds(self) -> Floats:
         """[polls]: the median latency."""
         return self.latency[:, len(LATENCY_LEVELS) // 2].copy()
+
+
+def declared_prices(polls: Sequence[Poll], resources: Mapping[str, Terms]) -> Floats:
+    return np.array([resources[name].cost_of(about).price for name, about in polls], dtype=float)
 
 
 def changes(now: Floats, then: Floats) -> Floats:

@@ -46,15 +46,23 @@ class Episode:
     settle_no: Floats
 
     clock: Floats  # seconds since the query began
-    spent: Floats
+    spent: Floats  # with the ceilings of the polls in flight
     flying: Ints  # polls in flight
     status: NDArray[np.int8]  # [queries, polls]
     started: Floats  # [queries, polls]: the clock at launch
     scores: Floats  # [queries, features]: NaN until seen, and for no opinion
+    quotes: Floats  # [queries, polls]: NaN where a source gave none. No columns if none ever does.
 
     @classmethod
     def begin(
-        cls, catalog: Catalog, costs: Costs, predicate: Ints, draw: Floats, limits: BatchLimits, available: Bools
+        cls,
+        catalog: Catalog,
+        costs: Costs,
+        predicate: Ints,
+        draw: Floats,
+        limits: BatchLimits,
+        available: Bools,
+        quotes: Floats | None = None,
     ) -> Self:
         """Start queries. `available`, [polls] or [queries, polls], says which polls can be made at all."""
         count = len(predicate)
@@ -72,6 +80,7 @@ class Episode:
             status=status,
             started=np.zeros(status.shape),
             scores=np.full((count, len(catalog.features)), np.nan),
+            quotes=np.empty((count, 0)) if quotes is None else quotes,
         )
 
     def __len__(self) -> int:
@@ -103,6 +112,22 @@ class Episode:
         return self.max_spend * ROUNDING - self.spent
 
     @property
+    def price(self) -> Floats:
+        """What each poll is expected to cost: [polls], or with quotes [queries, polls]."""
+        if not self.quotes.shape[1]:
+            return self.costs.price
+        slope, base, dearest = self.costs.quoting
+        quoted = (base + slope * self.quotes).clip(0.1 * slope * self.quotes, dearest * self.quotes)
+        return np.where(np.isnan(self.quotes), self.costs.price, quoted)
+
+    @property
+    def ceiling(self) -> Floats:
+        """What each poll may cost at most, in the same shape."""
+        if not self.quotes.shape[1]:
+            return self.costs.ceiling
+        return np.where(np.isnan(self.quotes), self.costs.ceiling, self.costs.quoting[2] * self.quotes)
+
+    @property
     def answered(self) -> Bools:
         """[queries, polls]: the polls whose response, or lack of an opinion, is evidence."""
         answered: Bools = self.status == OK
@@ -118,7 +143,7 @@ class Episode:
         """[queries, polls]: the polls that may be launched now. This is where the budget lives."""
         money = np.where(self.flying < self.concurrency, self.money_left, -1.0)
         legal: Bools = self.status == NOT_MADE
-        legal &= self.costs.price <= money[:, None]
+        legal &= self.ceiling <= money[:, None]
         legal &= self.costs.soonest <= self.time_left[:, None]
         return legal
 
@@ -126,26 +151,26 @@ class Episode:
         """[queries, actions]: `legal`, after answering and waiting."""
         return np.column_stack([np.ones(len(self), dtype=bool), self.flying > 0, self.legal()])
 
-    def first_that_fit(self, chosen: Bools, price: Floats, at_once: float = np.inf) -> Bools:
-        """The first of each row's `chosen` polls, for as long as their `price` and their number fit the caps."""
+    def first_that_fit(self, chosen: Bools, ceiling: Floats, at_once: float = np.inf) -> Bools:
+        """The first of each row's `chosen` polls, for as long as their `ceiling` and their number fit the caps."""
         slots = np.minimum(self.concurrency, at_once) - self.flying
         if some(self.max_spend < np.inf):
-            chosen = chosen & ((price * chosen).cumsum(axis=1) <= self.money_left[:, None])
+            chosen = chosen & ((ceiling * chosen).cumsum(axis=1) <= self.money_left[:, None])
         if some(slots < np.inf):
             chosen = chosen & (chosen.cumsum(axis=1, dtype=np.int32) <= slots[:, None])
         return chosen
 
     def launch(self, chosen: Bools, legal: Bools) -> Bools:
-        """Launch and charge the `chosen` polls among the `legal` ones, as far as the caps allow. Return which."""
+        """Launch the `chosen` polls among the `legal` ones, reserving their ceilings, as far as the caps allow."""
         launched = chosen & legal
         if not some(launched):
             return launched
-        price = launched @ self.costs.price
+        price = total_of(self.ceiling, launched)
         count = np.add.reduce(launched, axis=1, dtype=np.intp)
         over = (price > self.money_left) | (self.flying + count > self.concurrency)
         if some(over):  # each poll fits alone, but not all together
-            launched = self.first_that_fit(launched, self.costs.price)
-            price, count = launched @ self.costs.price, launched.sum(axis=1)
+            launched = self.first_that_fit(launched, self.ceiling)
+            price, count = total_of(self.ceiling, launched), launched.sum(axis=1)
         self.status[launched] = FLYING
         np.copyto(self.started, self.clock[:, None], where=launched)
         self.spent += price
@@ -163,7 +188,7 @@ class Episode:
         silent = ~self.responded
         if not (some(pending) or some(silent) or some(self.flying)):
             return np.zeros(len(self), dtype=np.intp)
-        too_dear = self.costs.price > self.money_left[:, None]
+        too_dear = self.ceiling > self.money_left[:, None]
         too_slow = self.costs.soonest > self.time_left[:, None]
         free = (pending & ~too_dear & ~too_slow).any(axis=1)
         late = (pending & too_slow & ~too_dear).any(axis=1) & ~free | (self.flying > 0) & (self.clock >= self.deadline)
@@ -178,6 +203,16 @@ class Episode:
 
 
 PER_QUERY: Final = tuple(item.name for item in fields(Episode))[2:]
+
+
+def total_of(amounts: Floats, polls: Bools) -> Floats:
+    """For each query, the sum of `Episode.price` or `Episode.ceiling` over some of its polls."""
+    return polls @ amounts if amounts.ndim == 1 else row_dots(amounts, polls)
+
+
+def amounts_at(amounts: Floats, rows: Ints, polls: Ints) -> Floats:
+    """`Episode.price` or `Episode.ceiling` at these places."""
+    return amounts[polls] if amounts.ndim == 1 else amounts[rows, polls]
 
 
 def draws(queries: Iterable[tuple[str, str]]) -> Floats:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.catalog import Catalog, Feature
 from askworld.core.copies import CopyFinder
-from askworld.core.costs import LATENCY_LEVELS, Costs
+from askworld.core.costs import LATENCY_LEVELS, Costs, declared_prices
 from askworld.core.episode import draws
 from askworld.core.errors import DataError, QueryError, listed
 from askworld.core.query import NO_FIELDS
@@ -47,6 +47,8 @@ class Recording:
     fields: Mapping[str, Mapping[str, str]]  # by instance
     polls_listed: bool  # False when there was no polls table, so that every poll counts as made
     drawn: frozenset[tuple[str, str]] = frozenset()  # the instance and predicate of each negative that was drawn
+    prices: Floats | None = None  # [instances, polls]: what each call really cost, if any differs from the declared
+    quotes: Floats | None = None  # [instances, polls]: NaN where there was none
     whole: "Recording | None" = None  # the recording that this is a subset of
 
     def __len__(self) -> int:
@@ -80,6 +82,14 @@ class Recording:
     @cached_property
     def _instance_numbers(self) -> dict[str, int]:
         return {instance: number for number, instance in enumerate(self.instances)}
+
+    def price(self, instance: Ints, poll: Ints) -> Floats:
+        """What these calls cost."""
+        return self._declared_prices[poll] if self.prices is None else self.prices[instance, poll]
+
+    @cached_property
+    def _declared_prices(self) -> Floats:
+        return declared_prices(self.catalog.polls, self.resources)
 
     def instance_number(self, instance: str) -> int:
         """The instance's row in the arrays. Raises `QueryError` if it was not recorded."""
@@ -166,6 +176,8 @@ class Recording:
             labels=self.labels._replace(predicate=predicate).take(predicate >= 0),
             outcome=_columns(self.outcome, polls, np.int8(NOT_MADE if self.polls_listed else OK)),  # type: ignore[arg-type]
             seconds=_columns(self.seconds, polls, declared.seconds),
+            prices=None if self.prices is None else _columns(self.prices, polls, declared.price),
+            quotes=None if self.quotes is None else _columns(self.quotes, polls, np.nan),
             scores=_columns(self.scores, features, np.nan),
             latency=np.where((polls >= 0)[:, None], self.latency[polls], declared.latency),
         )
@@ -201,7 +213,7 @@ def training_labels(recording: Recording) -> Recording:
     taught = [catalog.predicates[number] for number in sorted(set(data.labels.predicate.tolist()))]
     if untaught := sorted(set(catalog.predicates).difference(taught)):
         log.warning("left out, as they have no training labels: %s", listed(untaught))
-        return data.aligned(type(catalog)(taught, catalog.polls, catalog.features, catalog.resources))
+        return data.aligned(type(catalog)(taught, catalog.polls, catalog.features, catalog.resources, catalog.billing))
     return data
 
 

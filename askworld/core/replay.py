@@ -9,7 +9,7 @@ import numpy as np
 
 from askworld.core.answer import PollTrace, QueryResult, Scores
 from askworld.core.arrays import Bools, Floats, Ints, true_cells
-from askworld.core.episode import REASONS, ROUNDING, BatchLimits, Episode
+from askworld.core.episode import REASONS, ROUNDING, BatchLimits, Episode, amounts_at
 from askworld.core.policy import Policy, Step, step
 from askworld.core.query import Limits
 from askworld.core.recording import Recording
@@ -39,7 +39,8 @@ class Playback:
     ) -> Self:
         made = recording.outcome[instance] != NOT_MADE
         usable = made if available is None else made & available
-        episode = Episode.begin(recording.catalog, recording.costs, predicate, draw, limits, usable)
+        quotes = None if recording.quotes is None else recording.quotes[instance]
+        episode = Episode.begin(recording.catalog, recording.costs, predicate, draw, limits, usable, quotes)
         return cls(recording, instance.copy(), episode, np.zeros(made.shape))
 
     def __getitem__(self, rows: Ints | Bools | slice) -> Self:
@@ -66,6 +67,9 @@ class Playback:
         landed = np.zeros(self.due.shape, dtype=bool)
         landed[rows, polls] = ok = recording.outcome[self.instance[rows], polls] == OK
         episode.receive(rows, polls, ok)
+        if recording.prices is not None or not episode.costs.is_flat:
+            real = recording.price(self.instance[rows], polls)
+            np.add.at(episode.spent, rows, real - amounts_at(episode.ceiling, rows, polls))
         rows, features = true_cells(landed.take(recording.catalog.feature_poll, axis=1))
         episode.scores[rows, features] = recording.scores[self.instance[rows], features]
 
@@ -124,7 +128,7 @@ class Replay:
         unfinished = np.where(end >= self.limits[0][query], TIMEOUT, NOT_MADE)
         status = np.where(landed, recording.outcome[instance, poll], unfinished)
         took = np.where(landed, took, (end - started).round(9))
-        columns = poll, status, started.round(9), took, recording.costs.price[poll]
+        columns = poll, status, started.round(9), took, recording.price(instance, poll)
         resources, about = zip(*recording.catalog.polls, strict=True)
         return [
             PollTrace(resources[number], about[number], STATUS_NAMES[code], start, seconds, price, scores)
@@ -176,7 +180,7 @@ def replay_queries(
     count = len(instance)
     draw = recording.draws(instance, predicate) if draw is None else draw
     each = [np.broadcast_to(limit, count) for limit in limits]
-    belief, spent, seconds = np.zeros((3, count))
+    belief, seconds = np.zeros((2, count))
     responded, reason = np.zeros(count, dtype=bool), np.zeros(count, dtype=np.intp)
     usable = np.broadcast_to(True if available is None else available, (count, len(recording.catalog.polls)))
     nothing = np.zeros(0, dtype=np.intp)
@@ -195,11 +199,13 @@ def replay_queries(
             if taken.done.any():
                 ended = query[taken.done]
                 belief[ended], responded[ended] = taken.belief[taken.done], heard[taken.done]
-                spent[ended], seconds[ended] = episode.spent[taken.done], episode.clock[taken.done]
+                seconds[ended] = episode.clock[taken.done]
                 reason[ended] = taken.reasons(episode)
 
+    made = Launches(*_by_query(launches))
+    spent = np.bincount(made.query, recording.price(instance[made.query], made.poll), count).astype(float)
     outcome = belief, responded, reason, spent, seconds, each
-    return Replay(recording, instance, predicate, *outcome, Launches(*_by_query(launches)), tuple(_by_query(beliefs)))
+    return Replay(recording, instance, predicate, *outcome, made, tuple(_by_query(beliefs)))
 
 
 def play(policy: Policy, playback: Playback) -> Iterator[tuple[Ints, Episode, Step]]:

@@ -121,6 +121,8 @@ class RowBlock:
     def numbers(self, column: str, *, blank: float | None = None) -> Floats:
         """Finite numbers, with a decimal point or comma. A blank cell is refused unless `blank` stands for it."""
         cells = self._columns.get(column) or [""] * len(self)
+        if blank is not None and not any(cells):
+            return np.full(len(self), blank)
         self._check_decimal_mark(column, cells)
         try:
             values = np.array(list(map(float, cells)))

@@ -131,8 +131,19 @@ def _write_tables(recording: Recording, folder: Path) -> None:
         (names[row], *about[column], recording.scores[row, column])
         for row, column in np.argwhere(~np.isnan(recording.scores))
     )
+
+    def money(row: int, poll: int) -> Iterator[float | str]:
+        for amounts in recording.prices, recording.quotes:
+            yield "" if amounts is None or np.isnan(amounts[row, poll]) else amounts[row, poll]
+
     polls = (
-        (names[row], *catalog.polls[poll], STATUS_NAMES[recording.outcome[row, poll]], recording.seconds[row, poll])
+        (
+            names[row],
+            *catalog.polls[poll],
+            STATUS_NAMES[recording.outcome[row, poll]],
+            recording.seconds[row, poll],
+            *money(row, poll),
+        )
         for row, poll in np.argwhere(recording.outcome != NOT_MADE)
     )
     write_table(folder / "resources.csv", RESOURCES_HEADER, resource_rows(recording.resources))

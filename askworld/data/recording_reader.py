@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from askworld.core.arrays import Floats, Ints
+from askworld.core.billing import Billing
 from askworld.core.catalog import Catalog, Feature, Poll
-from askworld.core.costs import Costs
+from askworld.core.costs import Costs, declared_prices
 from askworld.core.errors import DataError, unknown
 from askworld.core.recording import Labels, Recording, measured_latency
 from askworld.core.resource import Terms
@@ -23,7 +24,7 @@ FALSE, UNLABELLED, IRRELEVANT = range(3)  # what the labels say of an instance a
 MIN_ROWS_TO_JUDGE = 20  # with no polls table, a few missing responses may only be no opinion
 MAX_POLLS = 10_000
 MAX_CELLS = 200_000_000  # instances × polls, and instances × features
-POLLS_HEADER = ("instance", "resource", "predicate", "status", "seconds")
+POLLS_HEADER = ("instance", "resource", "predicate", "status", "seconds", "price", "quote")
 DRAWN_HEADER = ("instance", "predicate")
 
 Key = TypeVar("Key", bound=Hashable)
@@ -55,7 +56,7 @@ class RecordingReader:
         responses = Table(tables["responses"], ("instance", "resource", "predicate", "score"), ("signal",))
         self.responses = [self._response_entries(block) for block in responses.blocks()]
         self.has_polls = "polls" in tables
-        blocks = Table(tables["polls"], POLLS_HEADER).blocks() if self.has_polls else iter(())
+        blocks = Table(tables["polls"], POLLS_HEADER[:5], POLLS_HEADER[5:]).blocks() if self.has_polls else iter(())
         self.polls = [self._poll_entries(block) for block in blocks]
         self.fields = read_fields(self.labels, tables.get("instances"))
         self.drawn = frozenset(read_drawn(self.labels, tables.get("drawn")))
@@ -69,7 +70,7 @@ class RecordingReader:
         outcome = np.full((len(self.instances), len(catalog.polls)), NOT_MADE if self.has_polls else OK, dtype=np.int8)
         seconds = np.tile(declared, (len(self.instances), 1))
         poll_of = np.array([catalog.poll_numbers[self._poll(*key)] for key in self.poll_keys], dtype=np.intp)
-        for instance, column, (status, took) in self.polls:
+        for instance, column, (status, took, *_) in self.polls:
             outcome[instance, poll_of[column]] = status
             seconds[instance, poll_of[column]] = np.where(np.isnan(took), declared[poll_of[column]], took)
 
@@ -91,6 +92,15 @@ class RecordingReader:
         if not labels.test.all():
             outside_test[labels.instance[labels.test]] = NOT_MADE
         latency = measured_latency(outside_test, seconds, declared)
+        prices, quotes = (self._money(column, poll_of, outcome.shape) for column in (2, 3))
+        if prices is not None or quotes is not None:
+            ceilings = declared_prices(catalog.polls, catalog.resources)
+            prices = (
+                np.broadcast_to(ceilings, outcome.shape)
+                if prices is None
+                else np.where(np.isnan(prices), ceilings, prices)
+            )
+            catalog.billing = Billing.measure(ceilings, prices, quotes, outside_test == OK)
         names = list(self.instances)
         return Recording(
             catalog,
@@ -104,7 +114,18 @@ class RecordingReader:
             self.fields,
             self.has_polls,
             self.drawn,
+            prices,
+            quotes,
         )
+
+    def _money(self, value: int, poll_of: Ints, shape: tuple[int, ...]) -> Floats | None:
+        """[instances, polls]: one of the polls table's optional amounts, or None if it has none."""
+        if all(np.isnan(entries.values[value]).all() for entries in self.polls):
+            return None
+        amounts = np.full(shape, np.nan)
+        for instance, column, values in self.polls:
+            amounts[instance, poll_of[column]] = values[value]
+        return amounts
 
     def _catalog(self) -> Catalog:
         predicates = sorted({label.predicate for label in self.labels})
@@ -165,11 +186,12 @@ class RecordingReader:
         statuses = list(map(str.casefold, block.names("status", required=True)))
         if strays := set(statuses).difference(STATUS_NAMES):
             raise block.error(statuses.index(min(strays)), unknown("status", min(strays), STATUS_NAMES))
-        seconds = block.numbers("seconds", blank=np.nan)
-        if (seconds < 0).any():
-            raise block.error(int(np.argmax(seconds < 0)), "seconds is negative")
+        amounts = [block.numbers(name, blank=np.nan) for name in POLLS_HEADER[4:]]
+        for name, amount in zip(POLLS_HEADER[4:], amounts, strict=True):
+            if (amount < 0).any():
+                raise block.error(int(np.argmax(amount < 0)), f"{name} is negative")
         outcomes: Any = np.fromiter(map(STATUS_NAMES.index, statuses), dtype=np.int8)
-        return self._entries(block, self.poll_keys, (block.names("predicate"),), (outcomes, seconds))
+        return self._entries(block, self.poll_keys, (block.names("predicate"),), (outcomes, *amounts))
 
     def _entries(
         self,

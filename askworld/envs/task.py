@@ -99,7 +99,7 @@ class Task:
 def draw_limits(costs: Costs, predicate: Ints, concurrency: float, rng: np.random.Generator) -> BatchLimits:
     """For each query, a budget that just covers some random polls, as that is where the best choice changes."""
     allowed, count = costs.allowed[predicate], len(predicate)
-    spend = _random_subset(allowed, rng) @ costs.price
+    spend = _random_subset(allowed, rng) @ costs.ceiling
     seconds = _random_subset(allowed, rng) * costs.latency.T[rng.integers(costs.latency.shape[1], size=count)]
     deadline = np.maximum(seconds.sum(axis=1) / concurrency, seconds.max(axis=1))
     spend, deadline = [spend, deadline] * np.maximum(1, 1 + rng.uniform(-SLACK, SLACK, (2, count)))

@@ -27,7 +27,7 @@ Chunk = tuple[Ints, Ints, Floats, Bools, tuple[str, ...]]
 
 @dataclass(frozen=True, eq=False)
 class ChunkReplayer:
-    """All that a worker needs to replay a chunk. It gives the results, and how often each poll was made."""
+    """All that a worker needs to replay a chunk. It gives the results, and each poll's launches and spend."""
 
     agent: str
     policy: Policy
@@ -35,7 +35,7 @@ class ChunkReplayer:
     recording: Recording  # aligned with the policy
     traced: bool
 
-    def __call__(self, chunk: Chunk) -> tuple[list[QueryResult], Ints]:
+    def __call__(self, chunk: Chunk) -> tuple[list[QueryResult], Floats]:
         instance, predicate, limits, available, changed = chunk
         screened, rejected = _screened(self.recording, self.ranges, changed)
         played = replay_queries(self.policy, screened, instance, predicate, limits.T, available)
@@ -47,7 +47,8 @@ class ChunkReplayer:
                 trace.error = OUTSIDE_RANGE if rejected[instance[query[launch]], poll[launch]] else SET_ASIDE
         for result in results if changed else ():
             result.unavailable = dict.fromkeys(changed, "changed")
-        return results, np.bincount(poll, minlength=rejected.shape[1])
+        price = self.recording.price(instance[query], poll)
+        return results, np.array([np.bincount(poll, weight, rejected.shape[1]) for weight in (None, price)])
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A policy need not pickle, but its agent can always rebuild it from its state.
@@ -72,7 +73,7 @@ class ReplayRunner:
 
     Attributes:
         available: The polls that may be made.
-        launches: How often each poll was made.
+        usage: [2, polls]: how often each poll was made, and what that cost.
     """
 
     def __init__(
@@ -89,7 +90,7 @@ class ReplayRunner:
         self._replayer = ChunkReplayer(model.agent, model.policy, model.expected.ranges, recording, traced)
         self._catalog = model.catalog
         self.available = np.ones(len(model.catalog.polls), dtype=bool)
-        self.launches = np.zeros(len(model.catalog.polls), dtype=np.intp)
+        self.usage = np.zeros((2, len(model.catalog.polls)))
 
     def run(self, queries: Sequence[tuple[int, int]], limits: Mapping[str, Limits]) -> list[QueryResult]:
         """If the queries would pass the cap, each gets only an equal share of what is left."""
@@ -100,19 +101,19 @@ class ReplayRunner:
             polls = np.concatenate([self._catalog.polls_of[name] for name in changed])
             available[:, polls] &= np.array([[self._monitor.is_probe()] for _ in queries])
 
-        def replay() -> tuple[list[QueryResult], Ints]:
+        def replay() -> tuple[list[QueryResult], Floats]:
             parts = [slice(first, first + CHUNK_ROWS) for first in range(0, len(queries), CHUNK_ROWS)]
             chunks = [(instance[part], predicate[part], each[part], available[part], changed) for part in parts]
-            results, launches = zip(*self._mapped(self._replayer, chunks), strict=True)
-            return [result for part in results for result in part], np.sum(launches, axis=0)
+            results, usage = zip(*self._mapped(self._replayer, chunks), strict=True)
+            return [result for part in results for result in part], np.sum(usage, axis=0)
 
-        results, launches = replay()
+        results, usage = replay()
         if not self.account.reserve(sum(result.spent for result in results)):
             max_spend = each[:, Limits._fields.index("max_spend")]
             np.minimum(max_spend, self.account.left / len(queries), out=max_spend)
-            results, launches = replay()
+            results, usage = replay()
             self.account.charge(sum(result.spent for result in results))
-        self.launches += launches
+        self.usage += usage
         self._monitor.observe(results)
         return results
 

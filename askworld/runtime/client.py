@@ -108,7 +108,7 @@ class ResourceClient:
         now = self.now()
         if not cancel:
             self.report_if_overdue(poll, now, timed_out=timed_out)
-        poll.end_attempt(now, "timeout" if timed_out else "cancelled")
+        poll.end_attempt(now, "timeout" if timed_out else "cancelled", poll.usual_price)
         if (call := self._call_of.pop(poll, None)) is None:
             return
         call.polls.remove(poll)
@@ -131,7 +131,7 @@ class ResourceClient:
     ) -> PollTrace | None:
         """Make one poll outside any query, however long it must queue. Each attempt gets `timeout` seconds once sent.
 
-        Returns the last attempt, with the price of them all, or None if the account could not pay for any. A `fresh`
+        Returns the last attempt, or None if the account could not pay for any. A `fresh`
         poll is not answered from memory. Given a `longest_wait`, it sits out the resource's pauses up to that length,
         whatever its `retries`.
         """
@@ -153,7 +153,7 @@ class ResourceClient:
                         await ended.wait()
         finally:
             self.abandon(poll, cancel=True)
-        return poll.trace and replace(poll.trace, price=owner.account.spent)
+        return poll.trace
 
     def _hindrance(self, poll: PendingPoll, now: float) -> Hindrance | None:
         """Why no new call can be made for the poll, if none can."""

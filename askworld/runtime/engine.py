@@ -12,19 +12,20 @@ import numpy as np
 from askworld.certify.monitor import ChangeMonitor
 from askworld.certify.ranges import ScoreRanges
 from askworld.core.answer import OUTSIDE_RANGE, SET_ASIDE, Hindrance, PollTrace, QueryResult
+from askworld.core.arrays import Floats
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
 from askworld.core.episode import REASONS, Episode, draws
 from askworld.core.errors import QueryError
 from askworld.core.policy import Policy, Step, step
 from askworld.core.query import Limits, Query
-from askworld.core.resource import Request
+from askworld.core.resource import Cost, Request, Source
 from askworld.core.status import ERROR, NOT_MADE, OK, UNAVAILABLE
 from askworld.runtime.alternatives import Alternatives
 from askworld.runtime.client import ResourceClient
 from askworld.runtime.clock import running_clock
+from askworld.runtime.cost_tracker import CostTracker
 from askworld.runtime.lag import LagMonitor
-from askworld.runtime.latency import LatencyTracker
 from askworld.runtime.live_query import NO_ROW, LiveQuery, SharedEpisode, rows_of
 from askworld.runtime.pauses import BlasThreads
 from askworld.runtime.pending_poll import PendingPoll
@@ -61,7 +62,10 @@ class Engine:
             [about is None or clients[name].resource.serves(about) for name, about in catalog.polls]
         )
         self.alternatives = Alternatives(catalog, clients, self._served, monitor)
-        self._latency = LatencyTracker(catalog, costs)
+        self._quoted = [
+            number for number, each in enumerate(self._client_of) if type(each.runner.source).quote is not Source.quote
+        ]
+        self._tracker = CostTracker(catalog, costs, clients)
         self._lag = LagMonitor(self.live, self._widen_margins)
         self._shared = SharedEpisode(
             Episode.begin(catalog, costs, np.zeros(0, int), np.zeros(0), Limits(), self._served)
@@ -172,12 +176,25 @@ class Engine:
         limits = [(live.due - live.began, live.account.cap, *live.limits[2:]) for live in new]
         return Episode.begin(
             self.catalog,
-            self._latency.costs(now),
+            self._tracker.costs(now),
             np.array([self.catalog.predicate_number(live.query.predicate) for live in new]),
             draws([live.query[:2] for live in new]),
             limits[0] if len(new) == 1 else np.array(limits).T,
             available,
+            self._quotes(new) if self._quoted else None,
         )
+
+    def _quotes(self, new: Sequence[LiveQuery]) -> Floats:
+        quotes, allowed = np.full((len(new), len(self.catalog.polls)), np.nan), self._tracker.recorded.allowed
+        for own, live in zip(quotes, new, strict=True):
+            may = allowed[self.catalog.predicate_number(live.query.predicate)]
+            for number in self._quoted:
+                if may[number] and (quote := self._client_of[number].quote(self._request(live, number))) is not None:
+                    own[number] = quote
+        return quotes
+
+    def _request(self, live: LiveQuery, number: int) -> Request:
+        return Request(self.catalog.polls[number].predicate, live.query.instance, live.query.fields)
 
     def _step(self, due: Sequence[LiveQuery]) -> list[LiveQuery]:
         """Take one decision for each query. Return those that are to take another at once."""
@@ -205,7 +222,7 @@ class Engine:
                 again.append(live)
         for cell in taken.launched.ravel().nonzero()[0].tolist():
             row, number = divmod(cell, len(self.catalog.polls))
-            self._launch(due[row], number, episode.costs)
+            self._launch(due[row], number, batch, row)
         return again
 
     def _finish(self, ending: Sequence[LiveQuery], batch: Episode, taken: Step) -> None:
@@ -214,7 +231,12 @@ class Engine:
         for live, (belief, settled), reason in zip(ending, beliefs, taken.reasons(batch).tolist(), strict=True):
             self._release(live.future, cancel=False)
             capped = not settled and "total spend" in live.unavailable.values()
-            result = live.result(belief, "budget" if capped else REASONS[reason], now, batch.costs.total_price)
+            result = live.result(
+                belief,
+                "budget" if capped else REASONS[reason],
+                now,
+                math.inf if self._quoted else batch.costs.total_ceiling,
+            )
             if any(fields := tuple(map(live.query.fields.get, self._monitor.identifying_fields))):
                 result.entity = hash(fields)
             result.serial = next(self._monitor.serials)
@@ -246,7 +268,7 @@ class Engine:
                 live.failed.append(poll.resource.name)
             self._client_of[number].abandon(poll, timed_out=live.expired, cancel=cancel)
             if in_flight:
-                self._latency.observe(number, poll)
+                self._tracker.observe(number, poll)
         live.polls.clear()
         self._woken.pop(live, None)
         self._shared.remove(live)
@@ -254,12 +276,15 @@ class Engine:
 
     # Polls.
 
-    def _launch(self, live: LiveQuery, number: int, costs: Costs) -> None:
-        client = self._client_of[number]
-        request = Request(self.catalog.polls[number].predicate, live.query.instance, live.query.fields)
-        cost = costs.each[number]
-        live.polls[number] = PendingPoll(live, client.resource, request, cost, partial(self._land, live, number))
-        client.submit(live.polls[number])
+    def _launch(self, live: LiveQuery, number: int, batch: Episode, row: int) -> None:
+        client, cost, usual = self._client_of[number], batch.costs.each[number], batch.costs.price.item(number)
+        if self._quoted:
+            own = batch[row : row + 1]
+            cost, usual = Cost(cost.seconds, own.ceiling.item(number)), own.price.item(number)
+        on_end = partial(self._land, live, number)
+        live.polls[number] = poll = PendingPoll(live, client.resource, self._request(live, number), cost, on_end)
+        poll.usual_price = usual
+        client.submit(poll)
 
     def _land(self, live: LiveQuery, number: int) -> None:
         """Write the end of a poll into the query's row."""
@@ -267,7 +292,7 @@ class Engine:
         if poll.trace is None:
             self._go_without(live, number, poll)
         else:
-            self._latency.observe(number, poll)
+            self._tracker.observe(number, poll)
             if poll.trace.status == "ok":
                 self._screen(live, number, poll.trace)
             elif not poll.trace.refused_request:

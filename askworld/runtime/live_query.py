@@ -52,15 +52,15 @@ class LiveQuery(PollOwner):
         self.due = min(self.due, self.began + deadline - self._lag.margin(deadline, now))
         self.wake_at = min(self.wake_at, self.due)
 
-    def result(self, belief: float, reason: Reason, now: float, total_price: float) -> QueryResult:
-        """`total_price` is that of all polls together, past which a cap makes no difference."""
+    def result(self, belief: float, reason: Reason, now: float, total_ceiling: float) -> QueryResult:
+        """`total_ceiling` is that of all polls together, past which a cap makes no difference."""
         predicate, instance, _ = self.query
         responded = "ok" in [trace.status for trace in self.traces]
         spent, seconds = abs(round(self.account.spent, 9)), rounded(now - self.began)
         limits = self.limits
         # The certificate is for what it could really use: the total cap, or a slow loop, may have left it less.
         money = spent if "total spend" in self.unavailable.values() else self.account.cap
-        if money < min(limits.max_spend, total_price):
+        if money < min(limits.max_spend, total_ceiling):
             limits = limits._replace(max_spend=money)
         if self.due - self.began < SHORTENED * limits.deadline:
             limits = limits._replace(deadline=float(f"{self.due - self.began:.2g}"))

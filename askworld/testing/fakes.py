@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 
 from askworld.core.errors import PollError, QueryError, RequestError
 from askworld.core.recording import Recording
-from askworld.core.resource import Opinion, Request, Resource, Score, Source
+from askworld.core.resource import Opinion, Priced, Request, Resource, Score, Source
 from askworld.core.status import ERROR, NOT_MADE, TIMEOUT
 from askworld.data.recording_files import RecordingSource, read_recording
 
@@ -59,7 +59,7 @@ class RecordedSource(Source):
         self._polls = {poll.predicate: number for number, poll in enumerate(catalog.polls) if poll.resource == name}
         self._features = {poll: (catalog.feature_poll == poll).nonzero()[0].tolist() for poll in self._polls.values()}
 
-    async def poll(self, request: Request) -> Opinion:
+    async def poll(self, request: Request) -> Opinion | Priced:
         recording, poll = self._recording, self._polls.get(request.predicate)
         try:
             row = recording.instance_number(request.instance)
@@ -78,7 +78,18 @@ class RecordedSource(Source):
         scores: dict[str, Score] = {
             about: found[""] if list(found) == [""] else found for about, found in signals.items()
         }
-        return scores if request.predicate is None else scores.get(request.predicate)
+        opinion = scores if request.predicate is None else scores.get(request.predicate)
+        return opinion if recording.prices is None else Priced(opinion, float(recording.prices[row, poll]))
+
+
+class QuotingRecordedSource(RecordedSource):
+    """Also gives the recorded quotes."""
+
+    def quote(self, request: Request) -> float | None:
+        assert self._recording.quotes is not None
+        return float(
+            self._recording.quotes[self._recording.instance_number(request.instance), self._polls[request.predicate]]
+        )
 
 
 def recorded_resources(recording: RecordingSource, *, delays: bool = True) -> list[Resource]:
@@ -95,7 +106,7 @@ def recorded_resources(recording: RecordingSource, *, delays: bool = True) -> li
     return [
         Resource(
             name,
-            RecordedSource(data, name, delays),
+            (RecordedSource if data.quotes is None else QuotingRecordedSource)(data, name, delays),
             seconds=terms.cost.seconds,
             price=terms.cost.price,
             scope=terms.scope,

@@ -9,7 +9,7 @@ import pytest
 from askworld import PollError
 from askworld.core.costs import LATENCY_LEVELS
 from askworld.runtime.breaker import Breaker
-from askworld.runtime.latency import RecentLatencies
+from askworld.runtime.cost_tracker import RecentLatencies
 from tests.rigs import Probe, resource, statuses, together, virtual, world_of
 from tests.worlds import InOrder
 

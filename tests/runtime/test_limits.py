@@ -135,7 +135,7 @@ async def test_poll_once_times_each_attempt_from_when_it_is_sent():
     async with open_clients([resource(probe, rate_limit=1, rate_period=10)], SpendAccount(4)) as clients:
         traces = [await clients["only"].poll_once(Request("good", name), timeout=1) for name in "abcd"]
     found = [trace and (trace.status, trace.seconds, trace.price) for trace in traces]
-    assert found == [("ok", 0.5, 1), ("ok", 0.2, 2), ("timeout", 1, 1), None]
+    assert found == [("ok", 0.5, 1), ("ok", 0.2, 1), ("timeout", 1, 1), None]
 
 
 @given(st.integers(0, 2**32), st.integers(1, 30), st.integers(1, 8), st.sampled_from([None, 15.0, 200.0]))

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from askworld.core.arrays import Bools, Floats, Ints, some, true_cells
-from askworld.core.episode import Episode
+from askworld.core.episode import Episode, amounts_at, total_of
 from askworld.core.policy import Decision
 from askworld.core.status import FLYING
 
@@ -52,14 +52,15 @@ class InFlight(NamedTuple):
 
 def plan(episode: Episode, legal: Bools, forecast: Forecast) -> Decision:
     """Launch the polls that are worth their price, and answer when there are none and nothing to wait for."""
-    min_gain = forecast.rate.astype(np.float32)[:, None] * episode.costs.price32
+    price = episode.price
+    min_gain = forecast.rate.astype(np.float32)[:, None] * price.astype(np.float32)
     wanted = forecast.gain > min_gain
     candidates = wanted & legal
-    in_flight = _in_flight(episode, forecast)
+    in_flight = _in_flight(episode, forecast, price)
     launch = np.zeros(legal.shape, dtype=bool)
     waiting, until, gather = in_flight.worth_waiting, in_flight.until, None
     if some(candidates):
-        polls, now = _choose_launches(episode, forecast, forecast.gain * candidates, min_gain, in_flight)
+        polls, now = _choose_launches(episode, forecast, price, forecast.gain * candidates, min_gain, in_flight)
         launch[np.arange(len(polls))[:, None], polls] = now
         slowest = np.maximum.reduce(np.where(now, episode.costs.latest[polls], -1), axis=1)
         waiting = waiting | (slowest >= 0)
@@ -71,7 +72,7 @@ def plan(episode: Episode, legal: Bools, forecast: Forecast) -> Decision:
 
 
 def _choose_launches(
-    episode: Episode, forecast: Forecast, gain: Floats, min_gain: Floats, in_flight: InFlight
+    episode: Episode, forecast: Forecast, price: Floats, gain: Floats, min_gain: Floats, in_flight: InFlight
 ) -> tuple[Ints, Bools]:
     """The best polls in order, and which of them should not wait for those before."""
     costs, time_left = episode.costs, episode.time_left
@@ -84,11 +85,16 @@ def _choose_launches(
         gain *= arrival
         gain *= gain > min_gain
         most = np.count_nonzero(gain[hurried], axis=1).max(initial=most)
-    cost = costs.price32 + np.float32(1e-6 * costs.total_price + 1e-12)  # never 0, so free polls rank by gain too
+    cost = price.astype(np.float32) + np.float32(
+        1e-6 * costs.total_price + 1e-12
+    )  # never 0, so free polls rank by gain too
     if capped:
         cost = _cost_under_caps(episode, gain, cost)
     rows, polls = np.arange(len(gain))[:, None], _highest(gain / cost, most)
-    gain, price = gain[rows, polls], costs.price[polls]
+    spent = episode.spent
+    if not costs.is_flat and some(episode.flying):
+        spent = spent - total_of(episode.ceiling - price, episode.status == FLYING)
+    gain, price = gain[rows, polls], amounts_at(price, rows, polls)
 
     strength = _strength(gain, forecast.attainable[:, None])
     total = np.add.accumulate(strength, axis=1) + (1 + in_flight.strength)[:, None]
@@ -102,13 +108,13 @@ def _choose_launches(
         later = costs.arrival(time_left - wait)[rows, polls] + costs.arrival(time_left - 2 * wait)[rows, polls]
         lost = np.maximum(lost, 1 - later / (2 * arrival[rows, polls] + 1e-9))
         gain[~hurried, UNHURRIED_LAUNCHES:] = 0
-    expected_spend = episode.spent + price[:, 0] + np.maximum.reduce(price * (gain > 0), axis=1)
+    expected_spend = spent + price[:, 0] + np.maximum.reduce(price * (gain > 0), axis=1)
     if capped:
         expected_spend *= episode.money_left > 3 * expected_spend  # near a cap, every saving counts
     saving = (1 - new_share) * price - (MIN_SAVING * expected_spend)[:, None]
     now = gain * lost >= saving * forecast.saving_rate[:, None]
     now &= gain > min_gain[rows, polls]
-    return polls, episode.first_that_fit(now, price) if capped else now
+    return polls, episode.first_that_fit(now, amounts_at(episode.ceiling, rows, polls)) if capped else now
 
 
 def _highest(merit: Floats, most: int) -> Ints:
@@ -128,13 +134,13 @@ def _cost_under_caps(episode: Episode, gain: Floats, price: Floats) -> Floats:
     money for it carries a surcharge. When slots are few, a poll's time counts too.
     """
     costs = episode.costs
-    money_left, time_left = np.minimum(episode.money_left, 2 * costs.total_price), episode.time_left + 1e-12
+    money_left, time_left = np.minimum(episode.money_left, 2 * episode.ceiling.sum(axis=-1)), episode.time_left + 1e-12
     to_spend = np.minimum(np.minimum(money_left, episode.mean_spend), costs.total_price)
     strongest = gain.argmax(axis=1)
-    crowds_out = costs.price > (money_left - costs.price[strongest])[:, None]
+    crowds_out = episode.price > (money_left - amounts_at(episode.ceiling, np.arange(len(gain)), strongest))[:, None]
     crowds_out[np.arange(len(gain)), strongest] = False
     surcharge = crowds_out * money_left[:, None]
-    per_second = (to_spend + 1e-6) / (time_left * episode.concurrency) * (episode.concurrency < len(price))
+    per_second = (to_spend + 1e-6) / (time_left * episode.concurrency) * (episode.concurrency < gain.shape[1])
     return np.asarray(price + surcharge + per_second[:, None] * costs.seconds, dtype=np.float32)
 
 
@@ -148,7 +154,7 @@ def _grace(deadline: Floats, latest: Floats) -> Floats:
     return np.maximum(2 * latest, np.minimum(deadline / 4, LONGEST_GRACE))
 
 
-def _in_flight(episode: Episode, forecast: Forecast) -> InFlight:
+def _in_flight(episode: Episode, forecast: Forecast, price: Floats) -> InFlight:
     """Sum up the polls in flight. An overdue one adds no strength, but is awaited if it is still worth its price."""
     count, costs, deadline = len(episode), episode.costs, episode.deadline
     in_flight = InFlight(np.zeros(count), deadline.copy(), deadline.copy(), np.zeros(count, dtype=bool))
@@ -158,7 +164,7 @@ def _in_flight(episode: Episode, forecast: Forecast) -> InFlight:
     started, gain = episode.started[rows, polls], forecast.gain[rows, polls]
     overdue_at = started + _grace(deadline[rows], costs.latest[polls])
     on_time = episode.clock[rows] < overdue_at
-    in_flight.worth_waiting[rows[on_time | (gain > forecast.rate[rows] * costs.price[polls])]] = True
+    in_flight.worth_waiting[rows[on_time | (gain > forecast.rate[rows] * amounts_at(price, rows, polls))]] = True
 
     rows, polls = rows[on_time], polls[on_time]
     started, gain, overdue_at = started[on_time], gain[on_time], overdue_at[on_time]
@@ -177,7 +183,7 @@ def _poll_if_no_response(episode: Episode, legal: Bools, forecast: Forecast, lau
     """
     silent = stopping & ~episode.responded
     if some(silent):
-        price = np.where(legal, episode.costs.price, np.inf)
+        price = np.where(legal, episode.price, np.inf)
         loss = UNKNOWN_LOSS + np.maximum(2 * forecast.belief - 1, 0)
         buying = silent & (forecast.rate * price.min(axis=1) <= loss)
         launch[buying, price[buying].argmin(axis=1)] = True

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from askworld.core.arrays import Bools, Floats, Ints
+from askworld.core.arrays import Bools, Floats
 from askworld.core.query import Budget
 from askworld.core.recording import Recording
 from askworld.jobs.loop import answer_in_blocks
@@ -15,14 +15,14 @@ from askworld.world.steering import Steering
 
 
 class Run(NamedTuple):
-    """One entry for each label, but for `launches`."""
+    """One entry for each label, but for `usage`."""
 
     says_yes: Bools
     says_no: Bools
     probability: Floats
     spent: Floats
     seconds: Floats
-    launches: Ints  # how often each poll was made
+    usage: Floats  # [2, polls]: how often each poll was made, and what that cost
     note: str | None  # why a precision could not be certified
 
 
@@ -37,4 +37,4 @@ def run(model: Model, recording: Recording, budget: Budget, available: Bools | N
     verdict = np.array([answer.verdict for answer in answers])
     probability, spent, seconds = np.array([(answer.probability, answer.spent, answer.seconds) for answer in answers]).T
     note = next((answer.note for answer in answers if answer.note), None)
-    return Run(verdict == "yes", verdict == "no", probability, spent, seconds, runner.launches, note)
+    return Run(verdict == "yes", verdict == "no", probability, spent, seconds, runner.usage, note)

@@ -87,12 +87,12 @@ class Sweep:
     def _contribution(self, resource: str, budget: Budget) -> ResourceContribution:
         own = np.array([poll.resource == resource for poll in self._model.catalog.polls])
         usual = self._run(budget)
-        made = usual.launches * own
+        made, spent = usual.usage * own
         without = run(self._model, self._test, budget, available=~own) if made.any() else usual
         return ResourceContribution(
             resource,
-            float(made.sum() / max(usual.launches.sum(), 1)),
-            float(made @ self._test.costs.price / len(self._test)),
+            float(made.sum() / max(usual.usage[0].sum(), 1)),
+            float(spent.sum() / len(self._test)),
             self._scorer.f1_lost(usual, without),
             float(without.spent.mean()),
         )

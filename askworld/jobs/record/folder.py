@@ -4,6 +4,7 @@ A poll counts once its row is in polls.csv, which is written after its responses
 """
 
 import gzip
+import math
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ from typing import IO
 import numpy as np
 from filelock import FileLock, Timeout
 
-from askworld.core.answer import Scores
+from askworld.core.answer import PollTrace
 from askworld.core.catalog import Poll
 from askworld.core.errors import DataError, unknown
 from askworld.core.recording import Recording
@@ -51,13 +52,13 @@ class PollLog:
     def __init__(self, responses: IO[str], polls: IO[str]) -> None:
         self._responses, self._polls = responses, polls
 
-    def add(self, instance: str, poll: Poll, status: str, seconds: float, scores: Scores) -> None:
-        if scores:
+    def add(self, instance: str, poll: Poll, trace: PollTrace, price: float | None, quote: float | None) -> None:
+        if scores := trace.scores:
             signals = {about: score if isinstance(score, dict) else {"": score} for about, score in scores.items()}
             rows = [(instance, poll.resource, about, *item) for about in signals for item in signals[about].items()]
             write_rows(self._responses, rows)
             self._responses.flush()
-        write_rows(self._polls, [(instance, *poll, status, round(seconds, 6))])
+        write_rows(self._polls, [(instance, *poll, trace.status, round(trace.seconds, 6), price, quote)])
         self._polls.flush()
 
 
@@ -159,9 +160,10 @@ class RecordingFolder:
         table, header = self._table(name), RESPONSES_HEADER if name == "responses" else POLLS_HEADER
 
         def kept(block: RowBlock) -> Iterable[Row]:
-            numbers = ["" if np.isnan(value) else value for value in block.numbers(header[-1], blank=np.nan).tolist()]
-            named = map(block.names, header[1:-1])
-            rows = zip(block.text("instance"), *named, numbers, *map(block.text, table.extras), strict=True)
+            named = map(block.names, header[1:4])
+            columns = (block.numbers(column, blank=np.nan).tolist() for column in header[4:])
+            numbers = (["" if math.isnan(value) else value for value in column] for column in columns)
+            rows = zip(block.text("instance"), *named, *numbers, *map(block.text, table.extras), strict=True)
             return (row for row in rows if not dropped(*row[:3]))
 
         write_table(
@@ -220,4 +222,4 @@ def _whole_rows(path: Path) -> int:
 def _implied_polls(recording: Recording | None) -> Iterator[Row]:
     """The polls that a recording without a list of them counts as made."""
     if recording is not None:
-        yield from ((name, *poll, "ok", "") for name in recording.instances for poll in recording.catalog.polls)
+        yield from ((name, *poll, "ok", "", "", "") for name in recording.instances for poll in recording.catalog.polls)

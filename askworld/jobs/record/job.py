@@ -3,13 +3,15 @@
 import logging
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from askworld.certify.bound import what_labels_certify
+from askworld.core.catalog import Poll
 from askworld.core.errors import ConfigError, DataError, PollError, QueryError, listed, unknown
-from askworld.core.query import Budget, Precision, spending_cap
+from askworld.core.query import NO_FIELDS, Budget, Precision, spending_cap
 from askworld.core.recording import Recording
-from askworld.core.resource import Resource
+from askworld.core.resource import Request, Resource
 from askworld.data.cells import Fields
 from askworld.data.files import PathLike
 from askworld.data.labels import Label, read_labels
@@ -84,6 +86,7 @@ def record(
         plan = RecordPlan(wanted, sources, folder.recording)
         with open_account(cap, folder.ledger) as account, BackgroundLoop(open_clients(sources, account)) as clients:
             terms = updated_terms(folder.resources, sources, folder.recording, same_scores)
+            plan.expect_prices(folder.recording, partial(_quote, clients.value, fields))
             preview = Preview(estimates(plan, concurrency), [*_plan_notes(plan, account), *notes])
             if not confirm(preview):
                 return RecordSummary(preview, preview.total.calls)
@@ -134,6 +137,12 @@ def _add_negatives(labels: list[Label], fields: dict[str, Fields], notes: list[s
         fields |= {label.instance: Fields(label.fields) for label in drawn if label.fields}
         notes.append(f"{len(drawn):,} negatives are drawn from the true labels; a few may in truth be positive.")
     return {label[:2] for label in drawn}
+
+
+def _quote(
+    clients: Mapping[str, ResourceClient], fields: Mapping[str, Mapping[str, str]], poll: Poll, instance: str
+) -> float | None:
+    return clients[poll.resource].quote(Request(poll.predicate, instance, fields.get(instance, NO_FIELDS)))
 
 
 def _plan_notes(plan: RecordPlan, account: SpendAccount) -> list[str]:

@@ -1,7 +1,8 @@
 """The polls that a recording lacks."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from askworld.core.resource import Resource, Terms
 from askworld.core.status import NOT_MADE, OK
 from askworld.data.labels import Label, predicate_key, two_spellings
 from askworld.data.recording_reader import check_size
+
+PRICES_SAMPLED, QUOTES_SAMPLED = 10, 200
 
 
 class RecordPlan:
@@ -35,12 +38,25 @@ class RecordPlan:
         self._rows = {name: row for row, name in enumerate(self.instances)}
         self._columns = {poll: column for column, poll in enumerate(self.polls)}
         terms = {resource.name: resource.terms() for resource in resources}
-        costs = np.array([terms[name].cost_of(about) for name, about in self.polls]).reshape(-1, 2)
+        costs = np.array([terms[name].cost_of(about) for name, about in self.polls], dtype=float).reshape(-1, 2)
         self.seconds, self.price = costs.T
         wanted, outcome = self._wanted(labels), self._outcome(recording)
         self.due = wanted & (outcome != OK)
         self.failed_before = self.due & (outcome != NOT_MADE)
         self.answered_before = int((wanted & (outcome == OK)).sum())
+
+    def expect_prices(self, recording: Recording | None, quote: Callable[[Poll, str], float | None]) -> None:
+        """Plan on what such calls really cost when they were recorded, or else on what a few instances are quoted."""
+        for column, poll in enumerate(self.polls):
+            number = recording.catalog.poll_numbers.get(poll) if recording else None
+            if recording and number is not None and (recording.outcome[:, number] == OK).sum() >= PRICES_SAMPLED:
+                self.price[column] *= recording.catalog.billing.usual[number]
+            else:
+                quotes = (
+                    quote(poll, self.instances[row]) for row in np.flatnonzero(self.due[:, column])[:QUOTES_SAMPLED]
+                )
+                if known := list(takewhile(lambda each: each is not None, quotes)):
+                    self.price[column] = np.mean(np.array(known))
 
     def columns_of(self, resource: str) -> Ints:
         return np.flatnonzero([poll.resource == resource for poll in self.polls])

@@ -119,7 +119,9 @@ class PlanRunner:
         instance, poll = self.plan.instances[row], self.plan.polls[column]
         request = Request(poll.predicate, instance, self.fields.get(instance, NO_FIELDS))
         if (trace := await client.poll_once(request, self.timeout, longest_wait=math.inf)) is not None:
-            self.log.add(instance, poll, trace.status, trace.seconds, trace.scores)
+            # Blank stands for the declared price, so that a flat price can be corrected later in one place.
+            flat = trace.price == client.resource.cost_of(poll.predicate).price or trace.status == "timeout"
+            self.log.add(instance, poll, trace, None if flat else trace.price, client.quote(request))
             self.plan.due[row, column] = False
             self._bar.update()
         return trace

@@ -12,7 +12,7 @@ from askworld.jobs.record.polling import PollCounts
 
 
 class CostEstimate(NamedTuple):
-    """At the declared costs, and without retries."""
+    """Without retries."""
 
     calls: int
     price: float

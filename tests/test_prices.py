@@ -1,0 +1,121 @@
+"""Plans, caps and reports on what calls really cost. The vendors are simulated."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import askworld
+from askworld.testing import recorded_resources
+from tests.vendors import Vendors, failing, model, queries
+
+
+def length(instance):
+    return 2 ** random.Random(instance).uniform(-3, 3)
+
+
+class ByLength(askworld.Source):
+    """Bills by the instance's length, and quotes half as much again."""
+
+    def __init__(self, resource, bill):
+        self.resource, self.bill = resource, bill
+
+    def quote(self, request):
+        return 1.5 * self.resource.price * length(request.instance)
+
+    async def poll(self, request):
+        self.bill.append(self.resource.price * length(request.instance))
+        price = self.bill[-1]
+        return askworld.Priced(await self.resource.source(*request[:2]), price)
+
+
+class Unquoted(ByLength):
+    quote = askworld.Source.quote
+
+
+def priced(kind, bill):
+    return [replace(each, source=kind(each, bill), price=20 * each.price) for each in Vendors().resources]
+
+
+@pytest.fixture(scope="module", params=[ByLength, Unquoted])
+def project(request, tmp_path_factory):
+    folder, bill = tmp_path_factory.mktemp("priced"), []
+    labels = queries(1200, "l").assign(split=["train", "train", "test"] * 400)
+    summary = askworld.record(labels, folder, resources=priced(request.param, bill))
+    assert summary.spent == pytest.approx(sum(bill)) == pd.read_csv(folder / "polls.csv").price.sum()
+    return request.param, folder, askworld.train(folder), labels
+
+
+def test_the_mean_spend_is_of_real_prices(project):
+    kind, _, trained, _ = project
+    summary = askworld.batch(trained, queries(1000), resources=priced(kind, bill := []), mean_spend=6)
+    assert summary.spent == pytest.approx(sum(bill))
+    assert summary.spent / 1000 == pytest.approx(6, rel=0.1)
+
+
+def test_a_cap_reserves_the_ceiling_live_and_in_a_replay(project):
+    kind, folder, trained, labels = project
+    live = askworld.batch(trained, labels[:200], resources=recorded_resources(folder, delays=False), max_spend=15)
+    replayed = askworld.batch(trained, labels[:200], replay=folder, max_spend=15)
+    for summary in live, replayed:
+        assert max(answer.spent for answer in summary.answers) <= 15
+        assert (summary.unknown == 0) == (kind is ByLength)  # every declared ceiling is over the cap
+    assert live.spent == pytest.approx(replayed.spent, rel=0.15)
+
+
+def test_a_replay_and_a_report_show_real_prices(project, tmp_path):
+    _, folder, trained, labels = project
+    askworld.write_recording(askworld.read_recording(folder), tmp_path / "copy")
+    answers = askworld.batch(trained, labels[labels.split == "test"], replay=tmp_path / "copy", mean_spend=6).answers
+    for answer in answers:
+        prices = [{"cheap": 1, "fair": 3, "dear": 10}[poll.resource] * length(answer.instance) for poll in answer.polls]
+        assert [poll.price for poll in answer.polls] == pytest.approx(prices)
+    (result,) = askworld.evaluate(folder, trained, baselines=False, mean_spend=6).models
+    assert sum(each.spend for each in result.resources) == pytest.approx(np.mean([each.spent for each in answers]))
+
+
+def test_a_long_document_is_planned_as_dearer_only_with_quotes(project):
+    kind, _, trained, _ = project
+    answers = askworld.batch(trained, queries(1000), resources=priced(kind, []), mean_spend=6).answers
+    short, long = (np.mean([len(a.polls) for a in answers if (length(a.instance) > 1) == side]) for side in (0, 1))
+    assert (short > 1.25 * long) == (kind is ByLength)
+
+
+def test_the_preview_expects_real_prices(project):
+    kind, folder, _, _ = project
+    more = queries(300, "more")
+    summary = askworld.record(more, folder, resources=priced(kind, []), confirm=lambda _: False)
+    assert summary.preview.total.price == pytest.approx(14 * more.instance.map(length).sum(), rel=0.2)
+
+
+@pytest.mark.parametrize("budget", [{}, {"precision": 0.9}])
+@pytest.mark.parametrize("trouble", ["none", "cheap sources down", "calls failing", "a fifth of the price"])
+def test_the_mean_spend_holds_through_trouble(trouble, budget):
+    vendors, luck, bill = Vendors(), random.Random(0), []
+    if trouble == "cheap sources down":
+        vendors.broken = dict.fromkeys(["cheap", "fair"], failing("HTTP 503"))
+    elif trouble == "calls failing":
+        fail = failing("HTTP 503", retry=True)
+        vendors.broken = dict.fromkeys(
+            ["cheap", "fair", "dear"], lambda score, _: fail() if luck.random() < 0.4 else score
+        )
+    resources = vendors.resources
+    if trouble == "a fifth of the price":
+        resources = [replace(each, source=Unquoted(each, bill), price=9 * each.price) for each in resources]
+    summary = askworld.batch(model(), queries(1000), resources=resources, mean_spend=4, **budget)
+    assert summary.spent == pytest.approx(sum(bill) or vendors.bill)
+    assert summary.spent / 1000 == pytest.approx(4, rel=0.1)
+
+
+async def test_a_call_dearer_than_declared_raises_the_ceiling():
+    bill = []
+    resources = [
+        replace(each, source=Unquoted(replace(each, price=40 * each.price), bill)) for each in Vendors().resources
+    ]
+    async with askworld.open(model(), resources=resources, total_spend=3000) as world:
+        for name in queries(200).instance:
+            await world.ask("good", name, max_spend=1)
+        assert world.spent == pytest.approx(sum(bill))
+    assert len(bill) == 1

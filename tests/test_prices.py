@@ -91,9 +91,9 @@ def test_the_preview_expects_real_prices(project):
 
 
 @pytest.mark.parametrize("budget", [{}, {"precision": 0.9}])
-@pytest.mark.parametrize("trouble", ["none", "cheap sources down", "calls failing", "a fifth of the price"])
+@pytest.mark.parametrize("trouble", ["none", "cheap sources down", "calls failing"])
 def test_the_mean_spend_holds_through_trouble(trouble, budget):
-    vendors, luck, bill = Vendors(), random.Random(0), []
+    vendors, luck = Vendors(), random.Random(0)
     if trouble == "cheap sources down":
         vendors.broken = dict.fromkeys(["cheap", "fair"], failing("HTTP 503"))
     elif trouble == "calls failing":
@@ -101,12 +101,17 @@ def test_the_mean_spend_holds_through_trouble(trouble, budget):
         vendors.broken = dict.fromkeys(
             ["cheap", "fair", "dear"], lambda score, _: fail() if luck.random() < 0.4 else score
         )
-    resources = vendors.resources
-    if trouble == "a fifth of the price":
-        resources = [replace(each, source=Unquoted(each, bill), price=9 * each.price) for each in resources]
-    summary = askworld.batch(model(), queries(1000), resources=resources, mean_spend=4, **budget)
-    assert summary.spent == pytest.approx(sum(bill) or vendors.bill)
+    summary = askworld.batch(model(), queries(1000), resources=vendors.resources, mean_spend=4, **budget)
+    assert summary.spent == pytest.approx(vendors.bill)
     assert summary.spent / 1000 == pytest.approx(4, rel=0.1)
+
+
+def test_a_price_that_the_recording_does_not_show_is_learned_from_the_calls():
+    """The cheapest vendor is declared at 9, and bills 1.9 on average."""
+    resources = [replace(each, source=Unquoted(each, []), price=9 * each.price) for each in Vendors().resources]
+    answers = askworld.batch(model(), queries(1000), resources=resources, mean_spend=2).answers[500:]
+    assert np.mean([len(answer.polls) for answer in answers]) > 0.9
+    assert np.mean([answer.spent for answer in answers]) == pytest.approx(2, rel=0.15)
 
 
 async def test_a_call_dearer_than_declared_raises_the_ceiling():

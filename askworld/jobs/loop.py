@@ -12,7 +12,7 @@ from askworld.runtime.account import SpendAccount
 from askworld.world.steering import Steering
 
 FIRST_BLOCK, LARGEST_BLOCK = 128, 4096  # small blocks let the pace correct itself early
-SMALLEST_CAPPED_BLOCK = 32
+SMALLEST_PACED_BLOCK, SMALLEST_CAPPED_BLOCK = 16, 32
 MOST_HELD = 4 * LARGEST_BLOCK
 
 Item = TypeVar("Item")
@@ -44,6 +44,7 @@ def answer_in_blocks(
     held: list[QueryResult] = []
     while (to_ask := count - done) > 0:
         size = min(max(FIRST_BLOCK, done // 4), LARGEST_BLOCK, to_ask)
+        size = int(min(size, max(SMALLEST_PACED_BLOCK, steering.block_size(budget, count))))
         if account.cap < math.inf:
             # A block may miss its share by far in a sorted table, so leave many more rows to make up for it.
             size = min(size, max(SMALLEST_CAPPED_BLOCK, to_ask // 8))

@@ -16,6 +16,7 @@ from askworld.runtime.pending_poll import PendingPoll
 SAMPLES, FEWEST_SAMPLES = 64, 12
 PRICE_SAMPLES = 512
 REVIEW_SECONDS = 0.1
+REVIEW_AT = {FEWEST_SAMPLES, 32, 128}  # price samples, since a fast job may be over between two reviews
 STALE_REVIEWS = 20
 DRIFT = 1.5  # a smaller factor is taken for noise
 INSTANT = 0.001  # shorter times are all alike
@@ -82,6 +83,8 @@ class CostTracker:
         prices.differ |= trace.price != poll.usual_price
         if trace.price > poll.ceiling * ROUNDING:
             self._reviewed = -np.inf  # the next query must reserve more
+        elif prices.differ and len(prices.samples) in REVIEW_AT:
+            self._reviewed = -np.inf
 
     def costs(self, now: float) -> Costs:
         """The costs to start a query with. They are brought up to date now and then."""

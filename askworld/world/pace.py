@@ -7,6 +7,7 @@ MARGIN = 0.98  # aim a little under, since going over is the worse miss
 TRUST = 300  # the policy's own table of spends counts as this many queries
 MEMORY = 4000  # queries
 LOWEST, HIGHEST = 1 / 8, 3.0
+BLOCK_MISS = 0.04  # the share of a job's spend by which one block may miss
 STEPS_PER_DOUBLING = 64
 
 
@@ -23,6 +24,7 @@ class SpendPacer:
     aimed: float = 0.0
     spent: float = 0.0
     overspent: float = 0.0
+    swing: float = 0.0  # how far recent blocks of queries have been from the requested mean
 
     def aim(self, mean_spend: float) -> float:
         """The mean spend to hand the policy next."""
@@ -31,12 +33,16 @@ class SpendPacer:
         # Few distinct values keep the policy's cache of rates warm.
         return mean_spend * math.exp2(round(math.log2(factor) * STEPS_PER_DOUBLING) / STEPS_PER_DOUBLING)
 
+    def block_size(self, job: int) -> float:
+        """How many of a `job`'s queries may share one aim. With one source left, all of them buy it or none."""
+        return BLOCK_MISS * job / self.swing if self.swing else math.inf
+
     def observe(self, queries: int, spent: float, mean_spend: float, aim: float) -> None:
         kept = math.exp(-queries / MEMORY)
+        self.swing = max(self.swing * math.exp(-queries / TRUST), abs(spent / mean_spend / queries - MARGIN))
         self.queries = kept * self.queries + queries
         self.aimed = kept * self.aimed + queries * aim / mean_spend
         self.spent = kept * self.spent + spent / mean_spend
         # Money left over during an outage is not an allowance to splurge afterwards.
-        self.overspent = max(
-            self.overspent + spent / mean_spend - MARGIN * queries, -0.2 * max(TRUST, self.queries / 4)
-        )
+        most_saved = max(TRUST / 2, self.queries / 20)
+        self.overspent = max(self.overspent + spent / mean_spend - MARGIN * queries, -most_saved)

@@ -47,6 +47,10 @@ class Steering:
         if aims := [aim for result in results if (aim := result.limits.mean_spend) < math.inf]:
             self._pacer(budget).observe(len(aims), spent, min(mean_spend, budget.mean_spend), aims[0])
 
+    def block_size(self, budget: Budget, job: int) -> float:
+        """How many of a `job`'s queries may start under the same `limits`, for its mean spend to hold."""
+        return self._pacer(budget).block_size(job) if budget.mean_spend < math.inf else math.inf
+
     def answer(self, result: QueryResult, budget: Budget) -> Answer:
         """Learn from one query, and answer it. There is no verdict if it rests on a resource that had changed."""
         self.pace([result], budget, result.spent)

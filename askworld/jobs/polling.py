@@ -18,7 +18,7 @@ from askworld.core.resource import Request
 from askworld.jobs.journal import Journal
 from askworld.runtime.background import BackgroundLoop
 from askworld.runtime.backoff import LONG_WAIT
-from askworld.runtime.client import hear_out
+from askworld.runtime.lifetime import hear_out
 from askworld.runtime.stream import LONGEST_HOLD, stream
 from askworld.world.world import AT_ONCE, World
 

@@ -3,10 +3,9 @@
 import asyncio
 import logging
 import math
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from numbers import Real
 
 from msgspec.structs import replace
 
@@ -20,13 +19,11 @@ from askworld.runtime.batching import BatchLimiter
 from askworld.runtime.breaker import Breaker
 from askworld.runtime.call import Call
 from askworld.runtime.clock import running_clock
-from askworld.runtime.forks import closed_by_parent
 from askworld.runtime.identity import PollKey, key_maker
 from askworld.runtime.limiter import Limiter, RateLimit
 from askworld.runtime.memory import ResponseMemory
 from askworld.runtime.outcome import Outcome
 from askworld.runtime.pending_poll import PendingPoll, PollOwner
-from askworld.runtime.quota import open_quota
 from askworld.runtime.runner import SourceRunner, SourceTask
 from askworld.runtime.unawaited import UnawaitedCalls
 
@@ -281,33 +278,6 @@ class ResourceClient:
         rate.allow_for(self.now() - call.sent_at)
         held = call.task is not None and self.runner.source.still_holds(call.request)
         call.in_transit = self.loop.call_later(rate.transit, self._presume_arrived, call, rate) if held else None
-
-
-@asynccontextmanager
-async def open_clients(
-    resources: Sequence[Resource], account: SpendAccount | None = None, share: float = 1.0
-) -> AsyncIterator[dict[str, ResourceClient]]:
-    """Start resources, and stop them afterwards. `share` is this process's part of their declared limits."""
-    if not (isinstance(share, Real) and 0 < share <= 1):
-        raise ConfigError(f"share must be above 0 and at most 1, such as 0.25 for one of four processes, not {share!r}")
-    account = account or SpendAccount()
-    clients = {resource.name: ResourceClient(resource, account, share) for resource in resources}
-    async with AsyncExitStack() as started:
-        started.enter_context(closed_by_parent(started))
-        for client in clients.values():
-            await started.enter_async_context(client.runner)
-            client.key_of = key_maker(client.runner.source.reads())
-            if client.limiter.rate is not None and (quota := open_quota(client.resource)) is not None:
-                client.limiter.rate.quota = quota
-                started.callback(quota.close)
-            started.callback(client.limiter.close)
-        yield clients
-        await hear_out(clients.values())
-
-
-async def hear_out(clients: Iterable[ResourceClient]) -> None:
-    """Wait a while for the real prices of calls that no poll waits for, so that the total settles."""
-    await asyncio.gather(*(client.unawaited.hear_out() for client in clients))
 
 
 def _shared(resource: Resource, key: str, share: float) -> int | None:

@@ -16,7 +16,8 @@ from askworld.data.tables import TableSource
 from askworld.plugins.function import as_resource
 from askworld.plugins.http import Http
 from askworld.report.wording import duration
-from askworld.runtime.client import ResourceClient, open_clients
+from askworld.runtime.client import ResourceClient
+from askworld.runtime.lifetime import open_clients
 from askworld.runtime.outcome import describe
 from askworld.testing.findings import Finding, Report
 from askworld.testing.watching import AsyncSourceMonitor, SourceMonitor, stalls, watch

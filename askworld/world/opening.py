@@ -21,8 +21,8 @@ from askworld.model import Model, as_model
 from askworld.plugins.function import as_resource
 from askworld.registry.config import DEFAULT_CONFIG, read_config
 from askworld.runtime.account import open_account
-from askworld.runtime.client import open_clients
 from askworld.runtime.engine import Engine
+from askworld.runtime.lifetime import open_clients
 from askworld.runtime.pauses import short_collections
 from askworld.world.blocking import BlockingWorld
 from askworld.world.steering import Steering

@@ -32,7 +32,8 @@ async def test_spend_matches_the_bill_through_429s_errors_and_a_kill(tmp_path, s
 
     server.reply = reply
     keys = f'url = "{server.url}"\nbatch_size = 10\nresults = "results"\nscore = "p"\nbilled = "cost"'
-    declare(tmp_path, "http", keys)
+    # What is in flight at the kill stays at its ceiling, whether or not it arrived.
+    declare(tmp_path, "http", keys + "\nmax_concurrency = 2")
     stand_in = resource(lambda predicate, instance: float(instance[0] == "t"), "remote")
     await asyncio.to_thread(askworld.record, queries(100), tmp_path / "recording", resources=[stand_in])
     askworld.train(tmp_path / "recording", "fan-out").save(tmp_path / "model.askworld")

@@ -4,7 +4,7 @@ import pytest
 import askworld
 from askworld.core.resource import Request
 from askworld.plugins.function import as_resource
-from askworld.runtime.client import open_clients
+from askworld.runtime.lifetime import open_clients
 from tests.rigs import model_of, resource
 from tests.vendors import Vendors, failing, model, queries
 

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Request
-from askworld.runtime.client import open_clients
+from askworld.runtime.lifetime import open_clients
 from tests.plugins.test_llm import completion, error
 from tests.servers import declare, free_port
 

@@ -9,7 +9,7 @@ from aiohttp import web
 
 import askworld
 from askworld import PollError
-from askworld.runtime.client import open_clients
+from askworld.runtime.lifetime import open_clients
 from askworld.testing import check_resource
 from tests.plugins.test_llm import completion
 from tests.servers import declare

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from askworld import ConfigError, DataError, PollError, Request
 from askworld.runtime.account import SpendAccount, open_account
-from askworld.runtime.client import open_clients
+from askworld.runtime.lifetime import open_clients
 from tests.rigs import Probe, most_in_any, now, resource, run_virtually, statuses, together, virtual, world_of
 
 

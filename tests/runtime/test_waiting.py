@@ -4,7 +4,7 @@ import pytest
 
 from askworld import PollError, Priced
 from askworld.core.resource import Request
-from askworld.runtime.client import open_clients
+from askworld.runtime.lifetime import open_clients
 from tests.rigs import Probe, now, resource, together, virtual, world_of
 
 pytestmark = virtual

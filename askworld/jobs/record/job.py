@@ -24,7 +24,8 @@ from askworld.jobs.record.polling import PlanRunner, PollCounts
 from askworld.jobs.record.preview import Preview, RecordSummary, amount, estimates
 from askworld.runtime.account import SpendAccount, open_account
 from askworld.runtime.background import BackgroundLoop
-from askworld.runtime.client import ResourceClient, open_clients
+from askworld.runtime.client import ResourceClient
+from askworld.runtime.lifetime import open_clients
 from askworld.world.opening import declared_resources
 
 SUSPICIOUS_SILENCE = 50  # polls

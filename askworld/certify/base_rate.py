@@ -20,6 +20,9 @@ SHIFTED = 0.1  # the chance, before any query, that there is a shift
 JUMP = 1 / 3000  # for each query
 MEMORY = 5000  # queries
 CLEAR, CLEAR_SHIFT = 0.995, 0.5  # probabilities follow a shift that is this surely at least this large
+# The odds of sharing the caller's shift under which a predicate is freed from it. They take a hundred queries or so,
+# since a few dozen wrong beliefs look just like a higher base rate.
+PLAINLY_UNLIKE = 1e-20
 GROWTH = np.expm1(SHIFTS).astype(np.float32)
 START = np.exp(-np.abs(SHIFTS) / 3)
 START = SHIFTED * START / START.sum() + (1 - SHIFTED) * (SHIFTS == 0)
@@ -66,7 +69,7 @@ class BaseRates:
             own, pooled = _summary(self.posterior[predicate]), self._pooled
             support = self.posterior[predicate] / START + 1e-300
             odds = support[self.posterior[-1].argmax()] / support[NONE]
-            if odds > 0.05:
+            if odds > PLAINLY_UNLIKE:
                 assumed = own.assumed or (pooled.assumed if odds > 3 else 0.0)
                 own = Shift(assumed, min(own.low, pooled.low), max(own.high, pooled.high))
             self._shifts[predicate] = own

@@ -6,9 +6,13 @@ For each base rate h, and each way a in which a source may have changed, it keep
 
 where the change replaces `share` of the responses by draws from g. The evidence of a change is min over h of max over
 a, so any base rate is innocent. The ratio allows for a policy that chose its polls by the other channels' symbols.
+
+But a base rate excuses a channel only as far as the other resources bear it out. So S[h, a] also gains what h loses, in
+the log-likelihood of their symbols, against a base rate that follows them.
 """
 
 from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +27,8 @@ MISFIT_POWER = 0.75  # at 1, chance alone would often look like misfit
 SHIFTS = (-7, -3.5, -2, -1, 0, 1, 2, 3.5, 7)  # base rates, as log-odds from those of the labels,
 RATES = (0.02, 0.5, 0.98)  # and the same for every predicate
 SWITCH = 4.0  # what a change of base rate has to explain; a sorted table has such changes
+FOLLOW = 24.0  # the same for the rate that follows the other resources; far more, so that a true move is no evidence
+MOST_LOST = 4.0  # by a base rate against that one in a group, since a group in which the rate moves fits none
 STAMPED_SHARES = (0.3, 0.65, 0.97)
 LEAST_CHANCE = 0.004  # so that no single response counts for much
 GROUP = 16  # queries whose evidence is summed before S is floored
@@ -50,9 +56,11 @@ class ChangeTest:
         self._odds = np.take_along_axis(draws * shares / (1 - shares), self._lifted[None], axis=-1)
         self._unlifted = np.log1p(-shares)
         self._sums = np.zeros((len(shares), len(model.channels), rates.shape[1]), dtype=np.float32)
+        self._lags = np.zeros_like(self._sums[0])  # how far each base rate trails the best, on the other resources
         self._cells = self._lifted[..., None] * self._sums[0].size + np.arange(rates.shape[1])  # in channel 0's sums
         self._resources = np.array([channel.resource for channel in model.channels], dtype=str)
         self._siblings = _siblings(self._resources)
+        self._paired = np.zeros(len(model.channels), dtype=bool)  # blamed, though it may be another that changed
         self._recent = deque[tuple[Ints, Ints]](maxlen=RECENT_GROUPS)  # predicates and symbols
         # What the model itself may get wrong, in nats a response, which is more with few labels.
         self._tolerance = np.full(self._sums.shape[:2], TOLERANCE + 4 / (model.labels or np.inf), dtype=np.float32)
@@ -65,9 +73,13 @@ class ChangeTest:
         Each channel is compared with the other `trusted` ones.
         """
         most = np.where(trusted, np.float32(np.inf), ALARM)
-        for tested, gain in enumerate(self._gains(predicate, symbols, trusted), start=1):
+        self._paired &= ~trusted
+        any_paired = self._paired.any()
+        for tested, gain in enumerate(self._gains(predicate, symbols, trusted, self._lags), start=1):
             group = slice((tested - 1) * GROUP, tested * GROUP)
             self._recent.append((predicate[group], symbols[group]))
+            if any_paired and (symbols[group, trusted] == UNHEARD).all():
+                gain[-1, self._paired] = 0  # with no witness, some base rate would clear either
             evidence = _advance(self._sums, gain, most)
             if (strongest := (evidence * trusted).max(initial=0)) >= ALARM:
                 suspects = trusted & (evidence >= strongest - NEARLY)
@@ -76,6 +88,7 @@ class ChangeTest:
                     self._sums[:, trusted & ~suspects] = 0  # their evidence was measured against the ones that changed
                     if accuser.any():
                         self._sums[-1, suspects | accuser] = ALARM  # it takes a third resource to clear either
+                        self._paired |= suspects | accuser
                     return tested * GROUP, evidence, suspects | accuser
         return len(symbols), evidence, np.zeros_like(trusted)
 
@@ -87,7 +100,7 @@ class ChangeTest:
         """
         row, channel = np.nonzero(symbols != UNHEARD)
         changes, channels, _ = self._sums.shape
-        lifts = self._lifts(predicate, symbols, np.ones(channels, dtype=bool), row, channel)
+        lifts, _ = self._lifts(predicate, symbols, np.ones(channels, dtype=bool), row, channel)
         member, worst = channel == np.arange(channels)[:, None], np.zeros((channels, changes))
         for counted, rate in (~truth, -3), (truth, -1), (weight / weight.mean(), SHIFTS.index(0)):
             counts, logs = member * counted[row], np.tile(self._unlifted, (len(row), 1))
@@ -102,18 +115,19 @@ class ChangeTest:
 
         def evidence(witnesses: Bools) -> float:
             sums = np.zeros_like(self._sums)
-            gains = self._gains(predicate, np.where(witnesses, symbols, UNHEARD), trusted)
+            gains = self._gains(predicate, np.where(witnesses, symbols, UNHEARD), trusted, np.zeros_like(self._lags))
             return float([_advance(sums, gain, np.inf) for gain in gains][-1][suspects].max())
 
         own = np.isin(self._resources, self._resources[suspects])
-        if (whole := evidence(trusted)) >= ALARM / 2 and evidence(own) < whole * UNSUPPORTED:
-            for name in np.unique(self._resources[trusted & ~own & (symbols != UNHEARD).any(axis=0)]):
+        several = len(set(self._resources[suspects])) > 1  # they may be each other's accusers
+        if (whole := evidence(trusted)) >= ALARM / 2 and (several or evidence(own) < whole * UNSUPPORTED):
+            for name in np.unique(self._resources[trusted & (several | ~own) & (symbols != UNHEARD).any(axis=0)]):
                 if evidence(trusted & (self._resources != name)) < whole * UNSUPPORTED:
                     return np.asarray(self._resources == name)
         return np.zeros_like(trusted)
 
-    def _gains(self, predicate: Ints, symbols: Ints, trusted: Bools) -> Floats:
-        """[groups, changes, channels, base rates]: what each group of queries adds to S."""
+    def _gains(self, predicate: Ints, symbols: Ints, trusted: Bools, lags: Floats) -> Iterator[Floats]:
+        """[changes, channels, base rates]: what each group of queries adds to S. It updates `lags` as it goes."""
         heard, rates = symbols != UNHEARD, self._sums.shape[2]
         drift = self._unlifted[:, None] - self._tolerance
         drift[-1, ~trusted] = self._unlifted[-1]  # only other sources can show that it no longer scores the opposite
@@ -122,34 +136,47 @@ class ChangeTest:
         row, channel = np.nonzero(heard)
         cells = self._cells[symbols[row, channel]]
         cells += (row // GROUP * self._sums.size + channel * rates)[:, None, None]
-        np.add.at(gains.reshape(-1), cells.ravel(), self._lifts(predicate, symbols, trusted, row, channel).ravel())
-        return gains.reshape(-1, *self._sums.shape)
+        lifts, fits = self._lifts(predicate, symbols, trusted, row, channel)
+        np.add.at(gains.reshape(-1), cells.ravel(), lifts.ravel())
+        fits = fits.reshape(-1, GROUP, *lags.shape).sum(axis=1)
+        for gain, fit, share in zip(gains.reshape(-1, *self._sums.shape), fits, counts[..., None] / GROUP, strict=True):
+            best = (behind := fit - lags).max(axis=1, keepdims=True)
+            np.minimum(best - behind, FOLLOW, out=lags)
+            gain += share * np.minimum(best - fit, MOST_LOST)
+            yield gain
 
-    def _lifts(self, predicate: Ints, symbols: Ints, trusted: Bools, row: Ints, channel: Ints) -> Floats:
-        """[responses, lifts, base rates]: log(1 + share / (1 − share) × g / P) of the response at (row, channel)."""
+    def _lifts(self, predicate: Ints, symbols: Ints, trusted: Bools, row: Ints, channel: Ints) -> tuple[Floats, Floats]:
+        """The lifts of the responses at (row, channel), and how well each base rate fits the other resources.
+
+        Lifts are [responses, lifts, base rates]: log(1 + share / (1 − share) × g / P).
+        Fits are [queries, channels, base rates]: log-likelihoods, less a constant. They cover the queries in which a
+        channel was not heard too, since those in which the policy polls it are no fair sample.
+        """
         symbol, usable = symbols[row, channel], np.where(trusted, symbols, UNHEARD)
-        others = self._joint(predicate, usable)[row] / self._relative[channel, usable[row, channel]]
-        rate = self._rates[predicate[row]]
-        yes, surprise = self._predicted(others, rate, channel, symbol)
+        joint, rates = self._joint(predicate, usable), self._rates[predicate]
+        others, rate = joint[row] / self._relative[channel, usable[row, channel]], rates[row]
+        yes, surprise, fit = self._predicted(others, rate, channel, symbol)
         lifts: Floats = np.einsum("rl,rh->rlh", self._odds[channel, symbol], surprise)
         if self._siblings.size:
             # A resource's signals turn round together, so they must not vouch for each other.
             for sibling, real in zip(self._siblings[channel].T, self._siblings[channel].T >= 0, strict=True):
                 others /= self._relative[sibling, np.where(real, usable[row, sibling], UNHEARD)]
-            yes, surprise = self._predicted(others, rate, channel, symbol)
+            yes, surprise, fit = self._predicted(others, rate, channel, symbol)
             lifts[:, -1] = self._odds[channel, symbol, -1:] * surprise
         lifts[:, -1] *= _mixed(self._flipped[channel, symbol], yes)
         lifts += 1
-        return np.log(lifts, out=lifts)
+        fits = np.log(rates * _odds(np.einsum("rtc->rt", joint)) + (1 - rates))[:, None].repeat(len(trusted), axis=1)
+        fits[row, channel] = np.log(fit)
+        return np.log(lifts, out=lifts), fits
 
-    def _predicted(self, others: Floats, rate: Floats, channel: Ints, symbol: Ints) -> tuple[Floats, Floats]:
-        """[responses, base rates]: the chance of yes, and 1 / that of the symbol, given the `_joint` of `others`."""
+    def _predicted(self, others: Floats, rate: Floats, channel: Ints, symbol: Ints) -> tuple[Floats, Floats, Floats]:
+        """[responses, base rates]: given the `_joint` of `others`, P(yes), 1 / P(symbol), and their own likelihood."""
         by_truth = np.einsum("rtc->rt", others)  # several times quicker than `sum` over a short axis
         own = np.einsum("rtc,rtc->rt", others, self._relative[channel, symbol]) / by_truth
-        odds = (by_truth[:, 1:] / by_truth[:, :1]).clip(1e-9, 1e9).astype(np.float32)
-        yes = rate * odds / (rate * odds + 1 - rate)
+        yes = rate * _odds(by_truth)
+        yes /= (fit := yes + (1 - rate))
         chance = _mixed(own.astype(np.float32) * self._mean[channel, symbol, None], yes)
-        return yes, 1 / np.maximum(chance, LEAST_CHANCE)
+        return yes, 1 / np.maximum(chance, LEAST_CHANCE), fit
 
     def _joint(self, predicate: Ints, symbols: Ints) -> Floats:
         """[queries, truth, classes]: in proportion to the chance of the class and the symbols, given the truth."""
@@ -165,6 +192,10 @@ def _advance(sums: Floats, gain: Floats, most: Floats | float) -> Floats:
     evidence: Floats = sums.max(axis=0).min(axis=1)
     np.minimum(sums, (np.minimum(evidence, most) + SWITCH)[:, None].repeat(sums.shape[2], axis=1), out=sums)
     return evidence
+
+
+def _odds(by_truth: Floats) -> Floats:
+    return (by_truth[:, 1:] / by_truth[:, :1]).clip(1e-9, 1e9).astype(np.float32)
 
 
 def _mixed(by_truth: Floats, yes: Floats) -> Floats:

@@ -10,8 +10,9 @@ import pytest
 import askworld
 from askworld.certify.expected import ExpectedResponses
 from askworld.core.answer import OUTSIDE_RANGE
+from askworld.testing import recorded_resources
 from tests.vendors import Vendors, coverage, model, precisions, queries
-from tests.worlds import noisy_world
+from tests.worlds import noisy_world, recording_of
 
 CHANGES = {
     "a new scale": lambda score, _: 100 * score,
@@ -186,3 +187,42 @@ def test_signals_that_turn_round_together_do_not_put_the_blame_on_others(first, 
         answers = list(world.ask_many(queries(1500), precision=0.9))[750:]
         assert sorted(world.changed_resources) == blamed
     assert sum(answer.verdict == ("no" if answer.instance[0] == "t" else "yes") for answer in answers) < 40
+
+
+def flag_beside(gaps, truth, stuck_from=None):
+    """A recording of a 0/1 source that is nearly always right, and of weak ones."""
+    rng = np.random.default_rng(len(truth))
+    scores = {"flag": 1.0 * (truth == (rng.random(len(truth)) < 0.97))}
+    scores["flag"][stuck_from or len(truth) :] = 1
+    weak = {f"weak{number}": gap * truth + rng.normal(size=len(truth)) for number, gap in enumerate(gaps)}
+    return recording_of(truth, scores | weak)
+
+
+def replayed_with_flag(gaps, truth, stuck_from=None):
+    trained = askworld.train(flag_beside(gaps, np.arange(3000) % 2 == 0), "fan-out")
+    later = flag_beside(gaps, truth, stuck_from)
+    table = pd.DataFrame({"instance": later.instances, "predicate": "good"})
+    return askworld.batch(trained, table, replay=later, precision=0.9)
+
+
+@pytest.mark.parametrize("gaps", [(0.8, 0.8, 0.8), (1.0, 1.2)])
+def test_a_flag_that_sticks_is_not_excused_by_a_base_rate_that_weak_sources_deny(gaps):
+    truth = np.random.default_rng(0).random(2500) < 0.5
+    summary = replayed_with_flag(gaps, truth, stuck_from=500)
+    called = truth[[answer.verdict == "yes" for answer in summary.answers]]
+    assert "flag" in summary.changed
+    assert len(called) > 200 and called.mean() > 0.88
+
+
+async def test_a_stuck_flag_is_not_taken_back_when_its_only_witness_was_set_aside_with_it():
+    trained = askworld.train(flag_beside([1.0], np.arange(3000) % 2 == 0), "fan-out")
+    later = flag_beside([1.0], np.random.default_rng(0).random(2500) < 0.5, stuck_from=1)
+    async with askworld.open(trained, resources=recorded_resources(later, delays=False)) as world:
+        answers = [await world.ask("good", name) for name in later.instances]
+    assert all((answer.unavailable or {}).get("flag") == "changed" for answer in answers[500:])
+
+
+@pytest.mark.parametrize("run", [25, 60, 200, 1000])
+def test_a_flag_that_follows_a_moving_base_rate_raises_no_alarm(run):
+    rate = np.where(np.arange(4000) // run % 2, 0.98, 0.02)
+    assert replayed_with_flag((1.0, 1.2, 2.0), np.random.default_rng(0).random(4000) < rate).changed == []

@@ -1,7 +1,7 @@
 """How soon a changed resource is caught, whether the precision holds meanwhile, and how often the alarm is false, and
 what the checks cost.
 
-python benchmarks/changes.py RECORDING... [--split test] [--queries 100000]
+python benchmarks/changes.py RECORDING... [--split test] [--queries 100000] [--throughput]
 
 The responses are real and the changes are simulated. Traffic is drawn at random from held-out labels, each draw under a
 new id. By default those are a quarter of the training labels, for development.
@@ -195,6 +195,7 @@ def main():
     parser.add_argument("recordings", nargs="+", type=Path)
     parser.add_argument("--split", choices=["validation", "test"], default="validation")
     parser.add_argument("--queries", type=int, default=100_000, help="of unchanged traffic, for each recording")
+    parser.add_argument("--throughput", action="store_true", help="measure only what the checks cost")
     arguments, rng, found = parser.parse_args(), np.random.default_rng(0), defaultdict(list)
     logging.disable(logging.WARNING)
     for path in arguments.recordings:
@@ -205,6 +206,8 @@ def main():
         model = askworld.train(recording)
         held_out = recording.aligned(model.catalog).testing()
         print(f"{path.name}:", "; ".join(throughput_lost(model, held_out, np.random.default_rng(0))), flush=True)
+        if arguments.throughput:
+            continue
         alarms = false_alarms(model, held_out, arguments.queries, rng)
         print(f"{path.name}: {len(alarms)} false alarms in {arguments.queries:,} queries", *set(alarms), flush=True)
 
@@ -228,6 +231,8 @@ def main():
                 found[name].append(row)
                 print(f"  {resource}, {name}:", *(f"{figure:.3g}" for figure in row), flush=True)
 
+    if arguments.throughput:
+        return
     print(
         "\n| Change | Caught within 50 | Median responses | Most | Others blamed | Lowest precision | Mean coverage |"
     )

@@ -134,7 +134,7 @@ class ChangeTest:
         counts = heard.reshape(-1, GROUP, len(trusted)).sum(axis=1, dtype=np.float32)
         gains: Floats = counts.repeat(rates, axis=1)[:, None] * drift.repeat(rates, axis=1)
         row, channel = np.nonzero(heard)
-        cells = self._cells[symbols[row, channel]]
+        cells = self._cells.take(symbols[row, channel], axis=0)
         cells += (row // GROUP * self._sums.size + channel * rates)[:, None, None]
         lifts, fits = self._lifts(predicate, symbols, trusted, row, channel)
         np.add.at(gains.reshape(-1), cells.ravel(), lifts.ravel())
@@ -154,7 +154,8 @@ class ChangeTest:
         """
         symbol, usable = symbols[row, channel], np.where(trusted, symbols, UNHEARD)
         joint, rates = self._joint(predicate, usable), self._rates[predicate]
-        others, rate = joint[row] / self._relative[channel, usable[row, channel]], rates[row]
+        others = joint.take(row, axis=0) / self._relative[channel, usable[row, channel]]
+        rate = rates.take(row, axis=0)
         yes, surprise, fit = self._predicted(others, rate, channel, symbol)
         lifts: Floats = np.einsum("rl,rh->rlh", self._odds[channel, symbol], surprise)
         if self._siblings.size:
@@ -182,7 +183,7 @@ class ChangeTest:
         """[queries, truth, classes]: in proportion to the chance of the class and the symbols, given the truth."""
         joint = self._weights[predicate]
         for number in np.flatnonzero((symbols != UNHEARD).any(axis=0)).tolist():
-            joint *= self._relative[number, symbols[:, number]]
+            joint *= self._relative[number].take(symbols[:, number], axis=0)
         return joint
 
 

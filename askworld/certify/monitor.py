@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 from bisect import bisect_left
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
@@ -63,15 +63,16 @@ class ChangeMonitor:
         self._catalog, self._test = catalog, ChangeTest(model, prior)
         self._names = np.array([channel.resource for channel in model.channels], dtype=object)
         self._trusted = np.ones(len(model.channels), dtype=bool)
-        self._readers: dict[str, list[tuple[int, str, str, list[float], Counter[float] | None]]] = {
+        self._readers: dict[str, list[tuple[int, str, str, list[float], dict[float, int] | None]]] = {
             name: [] for name in catalog.resources
         }
         for number, (name, signal, about) in enumerate(model.channels):
-            repeats: Counter[float] | None = Counter() if model.continuous[number] else None
+            repeats: dict[float, int] | None = {} if model.continuous[number] else None
             self._readers[name].append((number, signal, about, model.edges[number].tolist(), repeats))
         self._counted = [0] * len(model.channels)  # scores that were checked for repeats
         self._predicates: list[int] = []  # of the queries that wait to be tested
-        self._symbols: list[list[int]] = []
+        self._symbols: list[bytearray] = []
+        self._unheard = bytearray([UNHEARD] * len(model.channels))
         self._served_by = {
             name: frozenset(poll.resource for poll in catalog.polls if poll.predicate in (None, name))
             for name in catalog.predicates
@@ -124,27 +125,33 @@ class ChangeMonitor:
                 return False
         return True
 
-    def _read(self, result: QueryResult) -> list[int] | None:
+    def _read(self, result: QueryResult) -> bytearray | None:
         """The query's symbol on each channel. None if it is a repeat, which is no further evidence."""
-        symbols, entity = [UNHEARD] * len(self._trusted), result.entity or result.instance
-        scores: list[tuple[int, float, Counter[float]]] = []
+        symbols, predicate = self._unheard.copy(), result.predicate
+        scores: list[tuple[int, float, dict[float, int]]] = []
         heard = set()
         for poll in result.polls:
-            if poll.status != "ok" and poll.error not in (OUTSIDE_RANGE, SET_ASIDE):
+            if poll.status != "ok" and poll.error != SET_ASIDE:
+                if poll.error == OUTSIDE_RANGE:
+                    heard.add(poll.resource)
+                    for channel, *_ in self._readers[poll.resource]:
+                        symbols[channel] = OUT_OF_RANGE
                 continue
             heard.add(poll.resource)
             for channel, signal, about, edges, repeats in self._readers[poll.resource]:
-                about = about or result.predicate
-                if poll.error == OUTSIDE_RANGE:
-                    symbols[channel] = OUT_OF_RANGE
-                elif (poll.predicate or about) == about and symbols[channel] == UNHEARD:
-                    score = poll.scores.get(about)
-                    if isinstance(score, dict) or signal:
-                        score = score.get(signal) if isinstance(score, dict) else None
-                    symbols[channel] = NO_OPINION if score is None else bisect_left(edges, score)
-                    if repeats is not None and score is not None:
-                        scores.append((channel, score, repeats))
-        if self._is_repeat(entity, result.predicate, symbols):
+                about = about or predicate
+                if (poll.predicate or about) != about or symbols[channel] != UNHEARD:
+                    continue
+                score = poll.scores.get(about)
+                if signal or not isinstance(score, float):  # a bare float is the usual case, and the quickest test
+                    score = score.get(signal) if isinstance(score, dict) else None if signal else score
+                if score is None:
+                    symbols[channel] = NO_OPINION
+                    continue
+                symbols[channel] = bisect_left(edges, score)
+                if repeats is not None:
+                    scores.append((channel, score, repeats))
+        if self._is_repeat(result.entity or result.instance, predicate, symbols):
             return None
         for name in heard:  # only what is tested can vouch for a resource
             self._latest[name].append(result.serial)
@@ -159,7 +166,7 @@ class ChangeMonitor:
                 symbols[channel] = STUCK if count > MOST_COPIES else UNHEARD
         return symbols
 
-    def _is_repeat(self, entity: Hashable, predicate: str, symbols: list[int]) -> bool:
+    def _is_repeat(self, entity: Hashable, predicate: str, symbols: bytearray) -> bool:
         """Whether the entity has only just come before these resources, or the query has and none says otherwise."""
         if (seen := (entity, self._served_by[predicate])) in self._entities:
             return True
@@ -174,7 +181,7 @@ class ChangeMonitor:
     def _test_waiting(self) -> None:
         """Test the queries that wait, in whole groups, up to the first alarm."""
         count = len(self._symbols) // GROUP * GROUP
-        symbols = np.array(self._symbols[:count])
+        symbols = np.frombuffer(b"".join(self._symbols[:count]), np.uint8).reshape(count, -1).astype(np.intp)
         tested, evidence, blamed = self._test.add(np.array(self._predicates[:count]), symbols, self._trusted)
         del self._symbols[:tested], self._predicates[:tested]
 

@@ -19,10 +19,8 @@ NONE = len(SHIFTS) // 2
 SHIFTED = 0.1  # the chance, before any query, that there is a shift
 JUMP = 1 / 3000  # for each query
 MEMORY = 5000  # queries
+FEWEST_APART = 100  # queries that show a predicate to be unlike the rest; a few dozen wrong beliefs look the same
 CLEAR, CLEAR_SHIFT = 0.995, 0.5  # probabilities follow a shift that is this surely at least this large
-# The odds of sharing the caller's shift under which a predicate is freed from it. They take a hundred queries or so,
-# since a few dozen wrong beliefs look just like a higher base rate.
-PLAINLY_UNLIKE = 1e-20
 GROWTH = np.expm1(SHIFTS).astype(np.float32)
 START = np.exp(-np.abs(SHIFTS) / 3)
 START = SHIFTED * START / START.sum() + (1 - SHIFTED) * (SHIFTS == 0)
@@ -40,19 +38,21 @@ class Shift(NamedTuple):
 class BaseRates:
     """What is known of the base rates of one caller's traffic, at one time."""
 
-    def __init__(self, at_prior: Floats, posterior: Floats) -> None:
+    def __init__(self, at_prior: Floats, posterior: Floats, counts: Ints) -> None:
         self._at_prior = at_prior
         self.posterior = posterior  # [predicates + 1, SHIFTS]; the last row is for all predicates together
+        self.counts = counts  # of each predicate's queries
         self._shifts: dict[int, Shift] = {}
 
     @classmethod
     def start(cls, prior: Floats) -> Self:
         """`prior` is each predicate's share of yes in the labels."""
-        return cls(np.log1p(prior[:, None] * GROWTH).astype(np.float32), np.tile(START, (len(prior) + 1, 1)))
+        at_prior = np.log1p(prior[:, None] * GROWTH).astype(np.float32)
+        return cls(at_prior, np.tile(START, (len(prior) + 1, 1)), np.zeros(len(prior), dtype=int))
 
     def after(self, predicate: Ints, belief: Floats) -> Self:
         """What is known once these queries have been seen too."""
-        asked = np.flatnonzero(np.bincount(predicate))
+        asked = np.flatnonzero(each := np.bincount(predicate, minlength=len(self.counts)))
         member = np.ones((len(asked) + 1, len(belief)), dtype=np.float32)
         member[:-1] = predicate == asked[:, None]
         evidence = member @ (np.log1p(belief[:, None].astype(np.float32) * GROWTH) - self._at_prior[predicate])
@@ -61,7 +61,7 @@ class BaseRates:
         before = faded / faded.sum(axis=1, keepdims=True) + JUMP * counts * START
         after = before * np.exp(evidence - evidence.max(axis=1, keepdims=True))
         posterior[rows] = after / after.sum(axis=1, keepdims=True)
-        return type(self)(self._at_prior, posterior)
+        return type(self)(self._at_prior, posterior, self.counts + each)
 
     def shift(self, predicate: int) -> Shift:
         """What the predicate's own queries show, helped by the caller's others unless they are plainly unlike it."""
@@ -69,7 +69,7 @@ class BaseRates:
             own, pooled = _summary(self.posterior[predicate]), self._pooled
             support = self.posterior[predicate] / START + 1e-300
             odds = support[self.posterior[-1].argmax()] / support[NONE]
-            if odds > PLAINLY_UNLIKE:
+            if odds > 0.05 or self.counts[predicate] < FEWEST_APART:
                 assumed = own.assumed or (pooled.assumed if odds > 3 else 0.0)
                 own = Shift(assumed, min(own.low, pooled.low), max(own.high, pooled.high))
             self._shifts[predicate] = own

@@ -224,4 +224,8 @@ def _changes(mean: Floats, *, knows_bins: bool) -> tuple[Floats, Floats]:
         changes += [(0.9, half / half.sum()) for half in (symbol < BINS / 2, (symbol >= BINS / 2) & (symbol < BINS))]
     changes.append((0.9, np.ones(UNHEARD, dtype=bool)))
     draws = np.stack([np.broadcast_to(draw, mean.shape) for _, draw in changes], axis=-1)
-    return np.array([share for share, _ in changes], dtype=np.float32), draws.astype(np.float32)
+    shares = np.array([share for share, _ in changes], dtype=np.float32)
+    # Graded scores wander between neighbouring bins with the seasons, which looks just like the lightest stamp.
+    graded = (mean[:, :BINS] > 0.03).sum(axis=1) > BINS / 2
+    draws[np.ix_(graded, symbol < BINS, shares == shares.min())] = 0
+    return shares, draws.astype(np.float32)

@@ -66,10 +66,11 @@ class Traffic:
 
     def state(self) -> State:
         recent = [(kind, calls.tolist()) for kind, calls in self._recent.items()]
-        return {"posterior": self._rates.posterior.tolist(), "recent": recent, "count": self._count}
+        return {"posterior": self._rates.posterior.tolist(), "counts": self._rates.counts.tolist(), "recent": recent}
 
     def restore(self, state: State) -> None:
-        self._rates.posterior, self._count = np.array(state["posterior"]), state["count"]
+        self._rates.posterior, self._rates.counts = np.array(state["posterior"]), np.array(state["counts"])
+        self._count = sum(state["counts"])
         self._recent = {kind: np.array(calls) for kind, calls in state["recent"]}
 
     def _arrays(self, results: Sequence[QueryResult]) -> tuple[Ints, Floats]:

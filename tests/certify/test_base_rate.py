@@ -35,3 +35,8 @@ def test_other_predicates_only_tighten_and_only_until_it_shows_that_it_is_unlike
     assumed, low, high = rates.shift(1)
     assert (assumed, low < -2.5, high) == (0, True, 0)
     assert seen(seen(rates, 0.5, 200, predicate=1), 0.05, 500).shift(1) == Shift()
+
+
+def test_a_few_dozen_sure_beliefs_do_not_free_a_predicate_from_its_callers_base_rate():
+    rates = seen(BaseRates.start(np.array([0.5, 0.5])), 0.1, 300)
+    assert seen(seen(rates, 0.7, 30, predicate=1), 0.1, 200).shift(1).low < -1

@@ -41,6 +41,15 @@ async def test_a_gross_change_is_caught_within_fifty_responses(change, caplog):
     assert "--discard fair" in caplog.text
 
 
+def test_scores_that_wander_without_changing_their_meaning_are_no_change():
+    """Clear "no"s become clearer, in traffic that is nearly all false."""
+    vendors = Vendors()
+    luck = random.Random(0)
+    vendors.broken["dear"] = lambda score, _: luck.uniform(0.02, 0.07) if score < 0.5 and luck.random() < 0.4 else score
+    table = queries(2000, rate=0.03)
+    assert not askworld.batch(model(), table, resources=vendors.resources, without=["cheap", "fair"]).changed
+
+
 @pytest.mark.parametrize("change", ["a new scale", "a stamp on half", "the opposite"])
 def test_a_batch_releases_no_verdict_that_rested_on_a_changed_resource(change):
     vendors, table = Vendors(), pd.concat([queries(700, "before"), queries(1300, "after")])

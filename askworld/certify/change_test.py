@@ -30,6 +30,7 @@ SWITCH = 4.0  # what a change of base rate has to explain; a sorted table has su
 FOLLOW = 24.0  # the same for the rate that follows the other resources; far more, so that a true move is no evidence
 MOST_LOST = 4.0  # by a base rate against that one in a group, since a group in which the rate moves fits none
 STAMPED_SHARES = (0.3, 0.65, 0.97)
+SETTLED = 0.02  # a score that leaves less doubt than this settles a query
 LEAST_CHANCE = 0.004  # so that no single response counts for much
 GROUP = 16  # queries whose evidence is summed before S is floored
 RECENT_GROUPS = 24  # are tested again at an alarm, to see what it rests on
@@ -49,7 +50,7 @@ class ChangeTest:
         self._weights, self._flipped = model.weights, by_truth[..., ::-1].astype(np.float32)
         rates = np.hstack([sigmoid(logit(prior)[:, None] + SHIFTS), np.tile(RATES, (len(prior), 1))])
         self._rates = rates.astype(np.float32)
-        shares, draws = _changes(self._mean, knows_bins=model.labels > 0)
+        shares, draws = _changes(self._mean, _wandering(model, self._mean, prior), knows_bins=model.labels > 0)
         # A log-ratio is log(1 − share), plus a lift under the few changes that can give the symbol at all.
         possible = draws.any(axis=0)
         self._lifted = np.argsort(possible, kind="stable")[:, -possible.sum(axis=1).max() :]  # [symbols, lifts]
@@ -210,7 +211,23 @@ def _siblings(resources: NDArray[np.str_]) -> Ints:
     return np.where(np.take_along_axis(same, first, axis=1), first, -1)
 
 
-def _changes(mean: Floats, *, knows_bins: bool) -> tuple[Floats, Floats]:
+def _wandering(model: ResponseModel, mean: Floats, prior: Floats) -> Floats:
+    """[channels, BINS]: the largest stamp that is taken for ordinary drift.
+
+    Real graded scores wander between neighbouring bins over time. They may wander further between two that settle
+    every predicate the same way, since that changes no verdict.
+    """
+    yes, no = (
+        np.einsum("cbk,pk,p->cbp", model.chances[:, :BINS, truth], model.weights[:, truth], share)
+        for truth, share in ((1, prior), (0, 1 - prior))
+    )
+    side = np.sign(yes - no) * (np.minimum(yes, no) < SETTLED * (yes + no))
+    alike = np.pad((side[:, 1:] * side[:, :-1] == 1).all(axis=-1), ((0, 0), (1, 1)))
+    graded = (mean[:, :BINS] > 0.03).sum(axis=1, keepdims=True) > BINS / 2
+    return np.asarray(graded * np.where(alike[:, 1:] | alike[:, :-1], STAMPED_SHARES[1], STAMPED_SHARES[0]))
+
+
+def _changes(mean: Floats, wandering: Floats, *, knows_bins: bool) -> tuple[Floats, Floats]:
     """The share of each change, and its g as [channels, symbols, changes].
 
     A source may give one symbol whatever the query, give its usual symbols at random, or keep to half of its range.
@@ -224,8 +241,7 @@ def _changes(mean: Floats, *, knows_bins: bool) -> tuple[Floats, Floats]:
         changes += [(0.9, half / half.sum()) for half in (symbol < BINS / 2, (symbol >= BINS / 2) & (symbol < BINS))]
     changes.append((0.9, np.ones(UNHEARD, dtype=bool)))
     draws = np.stack([np.broadcast_to(draw, mean.shape) for _, draw in changes], axis=-1)
-    shares = np.array([share for share, _ in changes], dtype=np.float32)
-    # Graded scores wander between neighbouring bins with the seasons, which looks just like the lightest stamp.
-    graded = (mean[:, :BINS] > 0.03).sum(axis=1) > BINS / 2
-    draws[np.ix_(graded, symbol < BINS, shares == shares.min())] = 0
-    return shares, draws.astype(np.float32)
+    shares = np.array([share for share, _ in changes])
+    stamps = len(stamped) * len(STAMPED_SHARES)
+    draws[:, :BINS, :stamps] *= shares[:stamps] > wandering[..., None]
+    return shares.astype(np.float32), draws.astype(np.float32)

@@ -56,6 +56,7 @@ class ChangeMonitor:
     def __init__(self, catalog: Catalog, model: ResponseModel, prior: Floats) -> None:
         self.changed: list[str] = []
         self.changes: list[Change] = []  # all so far
+        self.takes_back = True  # a changed resource that fits again
         self.serials = itertools.count(1)  # results are numbered as they end
         self._latest = {name: deque[int](maxlen=UNCONFIRMED_RESPONSES) for name in catalog.resources}  # as serials
         self._confirmed = dict.fromkeys(catalog.resources, 0)  # the serial up to which it is taken to be unchanged
@@ -192,7 +193,7 @@ class ChangeMonitor:
                 self.changes.append(Change(name, self._confirmed[name]))
                 self._mark([*self.changed, name])
                 log.warning("resource %r has changed since it was recorded, and is not used; %s", name, advice([name]))
-            elif guilty or name in doubted:
+            elif guilty or name in doubted or (name in self.changed and not self.takes_back):
                 continue
             elif name in self.changed:
                 next(each for each in reversed(self.changes) if each.resource == name).until = now

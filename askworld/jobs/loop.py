@@ -56,11 +56,13 @@ def answer_in_blocks(
         held += results
         done += size
 
+        monitor.takes_back = False  # or a resource that fits only now and then could have rows run again for ever
         while monitor.changes and (tainted := [place for place, result in enumerate(held) if monitor.tainted(result)]):
             again = [held_queries[place] for place in tainted]
             runner.discard(again, [held[place] for place in tainted])
             for place, result in zip(tainted, runner.run(again, limits), strict=True):
                 held[place] = result
+        monitor.takes_back = True
         ready = len(held)
         if done < count:  # the last rows wait for the next, which may show that the base rate has moved
             ready = max(len(list(takewhile(monitor.confirmed, held))), ready - MOST_HELD)

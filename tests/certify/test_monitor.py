@@ -235,3 +235,19 @@ async def test_a_stuck_flag_is_not_taken_back_when_its_only_witness_was_set_asid
 def test_a_flag_that_follows_a_moving_base_rate_raises_no_alarm(run):
     rate = np.where(np.arange(4000) // run % 2, 0.98, 0.02)
     assert replayed_with_flag((1.0, 1.2, 2.0), np.random.default_rng(0).random(4000) < rate).changed == []
+
+
+async def test_a_mended_resource_stays_out_while_rows_are_asked_again():
+    """Or one that fits only now and then could keep a batch asking for ever."""
+    vendors = Vendors()
+    async with askworld.open(model(), resources=vendors.resources) as world:
+        monitor = world.steering.monitor
+        for tag, broken, takes_back, changed in [
+            ("broken", {"fair": CHANGES["a rubber stamp"]}, True, ["fair"]),
+            ("asked again", {}, False, ["fair"]),
+            ("later", {}, True, []),
+        ]:
+            vendors.broken, monitor.takes_back = broken, takes_back
+            for name in queries(800, tag).instance:
+                await world.ask("good", name)
+            assert world.changed_resources == changed

@@ -10,7 +10,7 @@ import numpy as np
 from askworld.core.arrays import Bools, Floats
 from askworld.core.catalog import Catalog, Poll
 from askworld.core.errors import ConfigError, listed
-from askworld.core.resource import Cost, Terms
+from askworld.core.resource import Cost, Resource, Terms
 
 # A latency distribution is kept as these quantiles. The first is the "almost no chance" of the deadline mask.
 LATENCY_LEVELS = np.linspace(0.05, 0.95, 19)
@@ -100,7 +100,7 @@ class Costs:
         return self.latency[:, len(LATENCY_LEVELS) // 2].copy()
 
 
-def declared_prices(polls: Sequence[Poll], resources: Mapping[str, Terms]) -> Floats:
+def declared_prices(polls: Sequence[Poll], resources: Mapping[str, Terms | Resource]) -> Floats:
     return np.array([resources[name].cost_of(about).price for name, about in polls], dtype=float)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from askworld.core.arrays import Floats, Ints
 from askworld.core.catalog import Catalog
-from askworld.core.costs import LATENCY_LEVELS, Costs
+from askworld.core.costs import LATENCY_LEVELS, Costs, declared_prices
 from askworld.core.episode import ROUNDING
 from askworld.runtime.client import ResourceClient
 from askworld.runtime.pending_poll import PendingPoll
@@ -65,7 +65,7 @@ class CostTracker:
     def __init__(self, catalog: Catalog, costs: Costs, clients: Mapping[str, ResourceClient]) -> None:
         self._costs = self.recorded = costs
         self._clients = clients
-        self._declared = np.array([clients[name].resource.cost_of(about).price for name, about in catalog.polls])
+        self._declared = declared_prices(catalog.polls, {name: each.resource for name, each in clients.items()})
         self._polls_of = catalog.polls_of
         self._unit = np.maximum(costs.seconds, INSTANT)
         self._timings = {name: RecentLatencies() for name in catalog.resources}

@@ -13,7 +13,6 @@ import time
 from collections import defaultdict
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -64,25 +63,36 @@ def traffic(labels, size, rng, base_rate=None):
     return labels.take(rng.choice(len(weight), size, p=weight / weight.sum()))
 
 
+def drawn(recording, labels):
+    """A recording of these labels, each under an id of its own, since the monitor skips repeats."""
+    return replace(
+        recording,
+        instances=list(map(str, range(len(labels.truth)))),
+        labels=labels._replace(instance=np.arange(len(labels.truth))),
+        fields={},
+        whole=None,
+        **{name: getattr(recording, name)[labels.instance] for name in ("outcome", "seconds", "scores")},
+    )
+
+
 def started(model, recording):
-    """A steering and a runner, for which every query is a new entity."""
-    steering, ids = Steering(model, recording.resources), count(1)
-    observe = steering.monitor.observe
-
-    def observe_as_new(results):
-        for result in results:
-            result.entity = next(ids)
-        observe(results)
-
-    steering.monitor.observe = observe_as_new
-    return steering, ReplayRunner(model, recording, steering.monitor)
-
-
-def answered(model, recording, labels, **options):
-    steering, runner = started(model, recording)
+    """A steering, a runner, and the recording's queries."""
+    steering, labels = Steering(model, recording.resources), recording.labels
     queries = list(zip(labels.instance.tolist(), labels.predicate.tolist(), strict=True))
+    return steering, ReplayRunner(model, recording, steering.monitor), queries
+
+
+def answered(model, recording, labels=None, **options):
+    steering, runner, queries = started(model, recording if labels is None else drawn(recording, labels))
     blocks = answer_in_blocks(queries, len(queries), runner, steering, Budget.of(**options))
     return [answer for block in blocks for answer in block], steering.monitor
+
+
+def in_file_order(model, recording):
+    """Real responses drift over time, which random draws hide."""
+    answers, monitor = answered(model, recording)
+    without = sum(bool(answer.unavailable) for answer in answers)
+    return f"in file order, {len(monitor.changes)} alarms, and {without} of {len(answers):,} rows without a resource"
 
 
 def false_alarms(model, recording, queries, rng):
@@ -114,8 +124,7 @@ def with_change(recording, resource, change, rng):
 
 def responses_until_caught(model, recording, labels, resource):
     """Run a few queries at a time, as a server does. Also gives the other resources that were blamed."""
-    (steering, runner), responses = started(model, recording), 0
-    queries = list(zip(labels.instance.tolist(), labels.predicate.tolist(), strict=True))
+    (steering, runner, queries), responses = started(model, drawn(recording, labels)), 0
     limits = {name: steering.limits(Budget.of(precision=PRECISION), name) for name in model.catalog.predicates}
     runner.run(queries[:BEFORE], limits)
     for first in range(BEFORE, len(queries), 8):
@@ -156,28 +165,20 @@ def without_checks():
 def throughput_lost(model, recording, rng):
     """Queries a CPU-second with the checks and without, live and in a replayed batch. Each is the best of a few runs.
 
-    Every query has a new id, since the monitor skips repeats. Live sources answer at once, which is the worst case.
+    Live sources answer at once, which is the worst case.
     """
     labels = traffic(recording.labels, TIMED_REPLAY, rng)
-    drawn = replace(
-        recording,
-        instances=list(map(str, range(TIMED_REPLAY))),
-        labels=labels._replace(instance=np.arange(TIMED_REPLAY)),
-        fields={},
-        whole=None,
-        **{name: getattr(recording, name)[labels.instance] for name in ("outcome", "seconds", "scores")},
-    )
-    table = pd.DataFrame(
-        {"instance": drawn.instances, "predicate": np.take(drawn.catalog.predicates, labels.predicate)}
-    )
+    recording = drawn(recording, labels)
+    predicates = np.take(recording.catalog.predicates, labels.predicate)
+    table = pd.DataFrame({"instance": recording.instances, "predicate": predicates})
 
     def live():
-        with askworld.open(model, resources=recorded_resources(drawn, delays=False)) as world:
+        with askworld.open(model, resources=recorded_resources(recording, delays=False)) as world:
             return sum(1 for _ in world.ask_many(table[:TIMED_LIVE]))
 
     def replayed():
         with TemporaryDirectory() as folder:
-            return askworld.batch(model, table, Path(folder, "answers.jsonl"), replay=drawn).rows
+            return askworld.batch(model, table, Path(folder, "answers.jsonl"), replay=recording).rows
 
     def speed(run, checks):
         with checks():
@@ -208,6 +209,7 @@ def main():
         print(f"{path.name}:", "; ".join(throughput_lost(model, held_out, np.random.default_rng(0))), flush=True)
         if arguments.throughput:
             continue
+        print(f"{path.name}:", in_file_order(model, held_out), flush=True)
         alarms = false_alarms(model, held_out, arguments.queries, rng)
         print(f"{path.name}: {len(alarms)} false alarms in {arguments.queries:,} queries", *set(alarms), flush=True)
 

@@ -5,13 +5,14 @@ import logging
 import math
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import itemgetter
 
 import numpy as np
 
-from askworld.certify.change_test import GROUP, ChangeTest
+from askworld.certify.change_test import ALARM, GROUP, ChangeTest
 from askworld.certify.response_model import (
     NO_OPINION,
     OUT_OF_RANGE,
@@ -26,7 +27,8 @@ from askworld.core.catalog import Catalog
 
 CALM = 1.5  # evidence under which a resource counts as unchanged
 PROBE_EVERY = 16  # queries
-EAGER_PROBES = 400  # when several resources are blamed together, every query probes, to clear the innocent soon
+# After an alarm every query probes, so that a brief fault, or a resource blamed with another, is soon cleared.
+LONGEST_TRIAL, SHORTEST_TRIAL = 400, 64  # queries
 MOST_COPIES = 10  # a continuous score that comes more often than this is stuck; until then it is taken for a copy
 UNCONFIRMED_RESPONSES, UNCONFIRMED_QUERIES = 48, 2048  # the fewer of the two may hide a change that is yet to show
 MOST_WAITING = 16 * GROUP
@@ -56,7 +58,7 @@ class ChangeMonitor:
     def __init__(self, catalog: Catalog, model: ResponseModel, prior: Floats) -> None:
         self.changed: list[str] = []
         self.changes: list[Change] = []  # all so far
-        self.takes_back = True  # a changed resource that fits again
+        self._takes_back = True  # a changed resource that fits again
         self.serials = itertools.count(1)  # results are numbered as they end
         self._latest = {name: deque[int](maxlen=UNCONFIRMED_RESPONSES) for name in catalog.resources}  # as serials
         self._confirmed = dict.fromkeys(catalog.resources, 0)  # the serial up to which it is taken to be unchanged
@@ -80,12 +82,26 @@ class ChangeMonitor:
         }
         self._entities: set[Hashable] = set()
         self._earlier: dict[tuple[Hashable, str], bytes] = {}
-        self._observed = self._started = self._eager = 0
+        self._observed = self._started = self._trial_left = 0
+
+    @property
+    def on_trial(self) -> bool:
+        """Whether a resource was set aside so lately that it may well be back soon."""
+        return self._trial_left > 0 and bool(self.changed)
+
+    @contextmanager
+    def taking_none_back(self) -> Iterator[None]:
+        """Meanwhile, a resource that is set aside stays so."""
+        self._takes_back, self._trial_left = False, 0
+        try:
+            yield
+        finally:
+            self._takes_back = True
 
     def is_probe(self) -> bool:
         """Whether the query that starts now may poll changed resources, to see whether they fit again."""
         self._started += 1
-        return self._started % PROBE_EVERY == 0 or (self._eager > 0 and len(self.changed) > 1)
+        return self._started % PROBE_EVERY == 0 or (self.on_trial and self._takes_back)
 
     def observe(self, results: Sequence[QueryResult]) -> None:
         """Take in the responses of queries that have ended, in the order in which they began.
@@ -118,6 +134,11 @@ class ChangeMonitor:
             for each in self.changes
             if each.after < result.serial <= each.until and each.resource in heard
         ]
+
+    def is_outdated(self, result: QueryResult) -> bool:
+        """Whether it rests on a resource that had changed, or did without one that is back."""
+        missed = (name for name, why in (result.unavailable or {}).items() if why == "changed")
+        return any(name not in self.changed for name in missed) or bool(self.tainted(result))
 
     def confirmed(self, result: QueryResult) -> bool:
         """Whether enough has been seen since to know that none of its resources had changed."""
@@ -187,13 +208,15 @@ class ChangeMonitor:
         del self._symbols[:tested], self._predicates[:tested]
 
         now, doubted, guilty = next(self.serials), set(self._names[evidence >= CALM]), set(self._names[blamed])
-        self._eager = EAGER_PROBES if len(guilty) > 1 else self._eager - tested
+        self._trial_left = LONGEST_TRIAL if guilty else self._trial_left - tested
+        if self._trial_left <= LONGEST_TRIAL - SHORTEST_TRIAL and len(self.changed) == 1:
+            self._trial_left *= bool(evidence[~self._trusted].max() < ALARM)  # it shows no sign of mending
         for name, latest in self._latest.items():
             if name in guilty:
                 self.changes.append(Change(name, self._confirmed[name]))
                 self._mark([*self.changed, name])
                 log.warning("resource %r has changed since it was recorded, and is not used; %s", name, advice([name]))
-            elif guilty or name in doubted or (name in self.changed and not self.takes_back):
+            elif guilty or name in doubted or (name in self.changed and not self._takes_back):
                 continue
             elif name in self.changed:
                 next(each for each in reversed(self.changes) if each.resource == name).until = now

@@ -37,13 +37,13 @@ def answer_in_blocks(
     """Answer `count` queries in order, of which an earlier run has `done` some and left the rest in `queries`.
 
     What is left under the account's cap is spread over the queries to come. A result is held back until its resources
-    are known not to have changed, and is run again if one had.
+    are known not to have changed, and is run again if one had, or if one that it did without has come back.
     """
     remaining, account, monitor = iter(queries), runner.account, steering.monitor
     held_queries: list[Item] = []
     held: list[QueryResult] = []
     while (to_ask := count - done) > 0:
-        size = min(max(FIRST_BLOCK, done // 4), LARGEST_BLOCK, to_ask)
+        size = min(max(FIRST_BLOCK, 0 if monitor.on_trial else done // 4), LARGEST_BLOCK, to_ask)
         size = int(min(size, max(SMALLEST_PACED_BLOCK, steering.block_size(budget, count))))
         if account.cap < math.inf:
             # A block may miss its share by far in a sorted table, so leave many more rows to make up for it.
@@ -56,13 +56,14 @@ def answer_in_blocks(
         held += results
         done += size
 
-        monitor.takes_back = False  # or a resource that fits only now and then could have rows run again for ever
-        while monitor.changes and (tainted := [place for place, result in enumerate(held) if monitor.tainted(result)]):
-            again = [held_queries[place] for place in tainted]
-            runner.discard(again, [held[place] for place in tainted])
-            for place, result in zip(tainted, runner.run(again, limits), strict=True):
-                held[place] = result
-        monitor.takes_back = True
+        if monitor.on_trial and done < count and len(held) < MOST_HELD:
+            continue
+        with monitor.taking_none_back():  # or one that fits only now and then could have rows run again for ever
+            while monitor.changes and (stale := [at for at, result in enumerate(held) if monitor.is_outdated(result)]):
+                again = [held_queries[at] for at in stale]
+                runner.discard(again, [held[at] for at in stale])
+                for at, result in zip(stale, runner.run(again, limits), strict=True):
+                    held[at] = result
         ready = len(held)
         if done < count:  # the last rows wait for the next, which may show that the base rate has moved
             ready = max(len(list(takewhile(monitor.confirmed, held))), ready - MOST_HELD)

@@ -1,6 +1,7 @@
 """Sources that change, and traffic that only looks as if they had."""
 
 import random
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -41,13 +42,17 @@ async def test_a_gross_change_is_caught_within_fifty_responses(change, caplog):
     assert "--discard fair" in caplog.text
 
 
-def test_scores_that_wander_without_changing_their_meaning_are_no_change():
-    """Clear "no"s become clearer, in traffic that is nearly all false."""
-    vendors = Vendors()
-    luck = random.Random(0)
-    vendors.broken["dear"] = lambda score, _: luck.uniform(0.02, 0.07) if score < 0.5 and luck.random() < 0.4 else score
-    table = queries(2000, rate=0.03)
-    assert not askworld.batch(model(), table, resources=vendors.resources, without=["cheap", "fair"]).changed
+def test_a_brief_fault_costs_a_batch_no_answer():
+    vendors, table = Vendors(), queries(3000)
+
+    def stuck_for_a_while(score, _):
+        return 0.93 if 500 < vendors.calls["dear"] < 560 else score
+
+    vendors.broken["dear"] = stuck_for_a_while
+    summary = askworld.batch(model(), table, resources=vendors.resources)
+    assert summary.changed == ["dear"]
+    assert not [answer for answer in summary.answers if answer.unavailable]
+    assert 0.93 not in {poll.scores["good"] for answer in summary.answers for poll in answer.polls if poll.scores}
 
 
 @pytest.mark.parametrize("change", ["a new scale", "a stamp on half", "the opposite"])
@@ -241,13 +246,13 @@ async def test_a_mended_resource_stays_out_while_rows_are_asked_again():
     """Or one that fits only now and then could keep a batch asking for ever."""
     vendors = Vendors()
     async with askworld.open(model(), resources=vendors.resources) as world:
-        monitor = world.steering.monitor
-        for tag, broken, takes_back, changed in [
-            ("broken", {"fair": CHANGES["a rubber stamp"]}, True, ["fair"]),
-            ("asked again", {}, False, ["fair"]),
-            ("later", {}, True, []),
+        for tag, broken, meanwhile, changed in [
+            ("broken", {"fair": CHANGES["a rubber stamp"]}, nullcontext, ["fair"]),
+            ("asked again", {}, world.steering.monitor.taking_none_back, ["fair"]),
+            ("later", {}, nullcontext, []),
         ]:
-            vendors.broken, monitor.takes_back = broken, takes_back
-            for name in queries(800, tag).instance:
-                await world.ask("good", name)
+            vendors.broken = broken
+            with meanwhile():
+                for name in queries(800, tag).instance:
+                    await world.ask("good", name)
             assert world.changed_resources == changed

@@ -11,7 +11,7 @@ from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Opinion, Opinions, Priced, Request, Resource
 from askworld.plugins.remote.json_batches import JsonBatch, only_one, or_failure
 from askworld.plugins.remote.json_replies import ReplyForm
-from askworld.plugins.remote.prices import ReplyPrices, priced
+from askworld.plugins.remote.prices import ReplyPrices, is_miss, priced
 from askworld.plugins.remote.responses import HttpResponse
 from askworld.plugins.remote.secrets import mask_names
 from askworld.plugins.remote.templates import PLACEHOLDER, JsonTemplate, check_placeholders, map_leaves
@@ -124,9 +124,23 @@ class Http(WebSource):
             if replies.price is None and (price := self._prices.of(reply, replies)) is not None:
                 replies.price = price * len(sent) if billed is None else billed
             raise replies
-        for place, own in zip(places, replies, strict=True):
-            found[place] = or_failure(partial(self._read_reply, own, requests[place]))
+        results = [or_failure(partial(self._read_reply, *each)) for each in zip(replies, sent, strict=True)]
+        if reply.ok and reply.status != 204 and self.results != "@":
+            results = self._heeding_errors(reply, results)
+        for place, result in zip(places, results, strict=True):
+            found[place] = result
         return found if billed is None else Priced(found, billed)
+
+    def _heeding_errors(self, reply: HttpResponse, results: list[Any]) -> list[Any]:
+        """An error beside the results accounts for those that are missing. If none is, it may be about any of them."""
+        lacking = [is_miss(result) or isinstance(result, PollError) for result in results]
+        if (failure := self._form.error_around(reply, empty=all(lacking))) is None:
+            return results
+        if failure.price is None:
+            failure.price = self._prices.of(reply, failure)
+        return [
+            failure if lacks or not any(lacking) else result for result, lacks in zip(results, lacking, strict=True)
+        ]
 
     def _read_reply(self, reply: HttpResponse, request: Request) -> Opinion | Priced:
         return priced(reply, lambda: self._opinion_in(reply, request), self._prices.of)

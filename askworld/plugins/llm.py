@@ -89,7 +89,7 @@ class LanguageModel(WebSource):
         fields: dict[str, object] = {"temperature": 0}
         if "max_completion_tokens" not in self.options:
             fields["max_tokens"] = self.max_tokens
-        if self.logprobs:
+        if self.logprobs and self.options.get("logprobs", True):  # `top_logprobs` alone is refused
             fields |= {"logprobs": True, "top_logprobs": 5}  # the most that every provider allows
         self._optional = OptionalFields(resource.name, fields, fixed=self.options)
         self.add_header("Content-Type", "application/json")

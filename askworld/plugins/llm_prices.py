@@ -1,13 +1,10 @@
 """What a chat completion can cost at most, and what it did cost."""
 
-from string import ascii_lowercase
 from typing import NamedTuple
 
 from askworld.plugins.remote.prices import amount
 
 TEMPLATE_TOKENS = 40  # the roles, separators and preamble that a server puts around the messages
-SMALL_LETTERS = bytes(ord("a" if chr(byte) in ascii_lowercase else " ") for byte in range(256))
-LONGEST_WORD = 20
 # A reported cost further than this factor from the token prices is in another unit than they are.
 SAME_UNIT = 20
 TICKS_PER_DOLLAR = 1e10
@@ -46,10 +43,8 @@ class TokenPrices(NamedTuple):
 
 
 def most_tokens(text: str) -> int:
-    """A bound on a text's tokens: one for each byte of UTF-8, but one for two small Latin letters of a word."""
-    shape = text.encode(errors="replace").translate(SMALL_LETTERS)
-    # A longer run is no word, and may be split into single letters.
-    return len(shape) - shape.count(b"aa") + shape.count(b"a" * LONGEST_WORD) * LONGEST_WORD // 2
+    """A bound on a text's tokens, since a token stands for at least one byte of UTF-8."""
+    return len(text.encode(errors="replace"))
 
 
 def _reported_cost(usage: object) -> float | None:

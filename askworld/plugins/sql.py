@@ -143,7 +143,10 @@ def _is_about_a_value(error: SQLAlchemyError) -> bool:
     if getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR:
         # The query itself compiled at start-up, so that leaves its values, or a schema that has changed since.
         return not str(cause).startswith("no such")
-    return isinstance(error, DataError) or getattr(cause, "sqlstate", None) == "21000"  # too many rows in a subquery
+    state = getattr(cause, "sqlstate", None)
+    if state == "42601":  # PostgreSQL has one code for bad syntax, whether in the query or in a search's text
+        return "tsquery" in str(cause).partition(":")[0]
+    return isinstance(error, DataError) or state == "21000"  # too many rows in a subquery
 
 
 def _statement(text: str, *, sqlite: bool) -> Statement:

@@ -32,8 +32,7 @@ def test_a_quote_rises_with_length_and_the_limit():
 
 
 def test_tokens_are_bounded_in_any_script():
-    assert len(ENGLISH) / 2 < most_tokens(ENGLISH) < 3 * len(ENGLISH) / 4
-    for text in "東京都", "Москва", "🙂", "1 2 3", "a b c", "qzjxkvwpfg" * 4:
+    for text in "東京都", "Москва", "🙂", "1 2 3", "a b c", "qzj xkvw pfg":
         assert most_tokens(text) == len(text.encode())
 
 

@@ -57,6 +57,20 @@ async def test_a_reply_that_fits_no_request_is_no_evidence(ask, reply):
     assert [statuses(answer) for answer in await ask(reply, BODY)] == [["error"]] * 3
 
 
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ([None] * 3, ["error"] * 3),
+        ([{"p": 0}] * 3, ["error"] * 3),
+        ([{"p": 1}, {"p": None}, {"p": 3}], ["ok", "error", "ok"]),
+    ],
+)
+async def test_an_error_beside_the_results_is_no_miss(ask, data, expected):
+    answers = await ask({"data": data, "errors": [{"message": "the index is broken"}]}, BODY)
+    assert [answer.polls[-1].status for answer in answers] == expected
+    assert "the index is broken" in answers[1].polls[-1].error
+
+
 async def test_the_services_own_error_is_passed_on(ask):
     assert "bad key" in (await ask({"error": "bad key"}, BODY))[0].polls[0].error
 

@@ -44,6 +44,11 @@ def llm(connect, server):
     return start
 
 
+async def test_options_that_turn_log_probabilities_off_ask_for_no_top_ones(llm, server):
+    assert await (await llm("options = {logprobs = false}"))() == 1
+    assert "top_logprobs" not in server.seen[0].json
+
+
 @pytest.mark.parametrize("path", ["/v1?v=2", "/v1/?v=2", "/v1/chat/completions?v=2"])
 async def test_the_request_follows_the_specification(llm, server, monkeypatch, path):
     monkeypatch.setenv("KEY", "sk-1")

@@ -151,12 +151,19 @@ async def test_nothing_is_ever_written(sql, query):
     assert await (await sql("SELECT count(*) FROM facts WHERE name = :instance"))() == 2
 
 
-@pytest.mark.parametrize(("where", "query"), [("in_sqlite", "json(:instance)"), ("in_postgres", ":instance::int")])
+@pytest.mark.parametrize(
+    ("where", "query"),
+    [
+        ("in_sqlite", "json(:instance)"),
+        ("in_postgres", ":instance::int"),
+        ("in_postgres", "7 * numnode(to_tsquery(:instance))"),
+    ],
+)
 def test_a_value_that_the_database_cannot_use_is_a_refused_request(request, tmp_path, where, query):
     resource = declare(tmp_path, "sql", f'{request.getfixturevalue(where)}\nquery = "SELECT {query}"')
     asyncio.run(resource.source.start(resource))
     with pytest.raises(PollError) as caught:
-        resource.source.poll(Request("city", "Paris"))
+        resource.source.poll(Request("city", "Buenos Aires"))
     assert (caught.value.refused_request, caught.value.retry) == (True, False)
     assert resource.source.poll(Request("city", "7")) == 7
     asyncio.run(resource.source.stop())

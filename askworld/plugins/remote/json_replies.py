@@ -46,10 +46,14 @@ class ReplyForm:
 
     def raise_if_error(self, reply: HttpResponse) -> None:
         """Raise `PollError` if a reply in which no score is to be found tells of an error."""
-        document = reply.json()
-        self._check_declared_error(reply, document)
-        if not self._error_if and (sign := next(error_signs(document, (), empty=True, asked=""), None)):
-            raise _reported(reply, sign)
+        self._check_declared_error(reply, reply.json())
+        if failure := self.error_around(reply, empty=True):
+            raise failure
+
+    def error_around(self, reply: HttpResponse, *, empty: bool) -> PollError | None:
+        """The error that the top of a reply tells of, by the built-in signs. `empty` is whether it has no score."""
+        sign = None if self._error_if else next(error_signs(reply.json(), empty=empty), None)
+        return None if sign is None else _reported(reply, sign)
 
     def _check_declared_error(self, reply: HttpResponse, document: object) -> None:
         if self._error_if is not None and self._error_if.holds(document):

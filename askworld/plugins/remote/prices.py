@@ -31,7 +31,7 @@ class ReplyPrices:
         if isinstance(result, ServiceError):
             return self._miss_price if self._billed is None else 0.0
         # A reply that could not be read may have been a hit.
-        return self._miss_price if _is_miss(result) else None
+        return self._miss_price if is_miss(result) else None
 
 
 def priced(reply: HttpResponse, read: Callable[[], Opinion], bill: Bill) -> Opinion | Priced:
@@ -57,5 +57,7 @@ def amount(value: object) -> float | None:
     return number if 0 <= number < math.inf else None
 
 
-def _is_miss(result: object) -> bool:
-    return all(map(_is_miss, result.values())) if isinstance(result, Mapping) else result is None
+def is_miss(result: object) -> bool:
+    """Whether an opinion, with or without its price, holds no score."""
+    result = result.opinion if isinstance(result, Priced) else result
+    return all(map(is_miss, result.values())) if isinstance(result, Mapping) else result is None

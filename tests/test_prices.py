@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import askworld
+from askworld.core.episode import LAUNCH
+from askworld.envs.polling import PollingEnv
 from askworld.testing import recorded_resources
 from tests.vendors import Vendors, failing, model, queries
 
@@ -106,12 +108,43 @@ def test_the_mean_spend_holds_through_trouble(trouble, budget):
     assert summary.spent / 1000 == pytest.approx(4, rel=0.1)
 
 
-def test_a_price_that_the_recording_does_not_show_is_learned_from_the_calls():
-    """The cheapest vendor is declared at 9, and bills 1.9 on average."""
-    resources = [replace(each, source=Unquoted(each, []), price=9 * each.price) for each in Vendors().resources]
-    answers = askworld.batch(model(), queries(1000), resources=resources, mean_spend=2).answers[500:]
-    assert np.mean([len(answer.polls) for answer in answers]) > 0.9
-    assert np.mean([answer.spent for answer in answers]) == pytest.approx(2, rel=0.15)
+@pytest.mark.parametrize("budget", [{}, {"precision": 0.9}])
+@pytest.mark.parametrize("mean_spend", [2, 4, 6])
+def test_prices_that_the_recording_does_not_show_are_learned_from_the_calls(mean_spend, budget):
+    resources = priced(Unquoted, bill := [])
+    summary = askworld.batch(model(), queries(1000), resources=resources, mean_spend=mean_spend, **budget)
+    assert summary.spent == pytest.approx(sum(bill))
+    assert summary.spent / 1000 == pytest.approx(mean_spend, rel=0.1)
+
+
+async def test_an_open_world_learns_them_too_within_its_caps():
+    vendors = Vendors()
+    resources = [replace(each, source=Unquoted(each, []), price=20 * each.price) for each in vendors.resources]
+    async with askworld.open(model(), resources=resources) as world:
+        answers = [answer async for answer in world.ask_many(queries(1000), mean_spend=4, max_spend=150)]
+    assert np.mean([answer.spent for answer in answers]) == pytest.approx(4, rel=0.1)
+    assert vendors.calls["dear"] == 0  # its ceiling is 200
+
+
+@pytest.mark.parametrize("mean_spend", [1, 2, 6])
+def test_resources_that_are_as_dear_as_they_seem_cause_no_overshoot(mean_spend):
+    vendors = Vendors()
+    flat = [replace(each, price=20 * each.price) for each in vendors.resources[1:]]
+    summary = askworld.batch(model(), queries(1000), resources=[priced(Unquoted, [])[0], *flat], mean_spend=mean_spend)
+    assert 0 < summary.spent / 1000 < mean_spend
+    assert vendors.calls["dear"] <= 1
+
+
+def test_the_gym_charges_the_recorded_prices(project):
+    env = PollingEnv(project[1], deadline=30, max_spend=1e6)
+    prices = pd.read_csv(project[1] / "polls.csv").groupby("instance").price.sum()
+    known = env.task.queries
+    for instance in [known.instances[number] for number in known.labels.instance[:5]]:
+        env.reset(options={"query": ("good", instance)})
+        for poll in range(3):
+            *_, over, _, info = env.step(LAUNCH + poll)
+        assert over
+        assert info["spent"] == pytest.approx(prices[instance]) == 14 * length(instance)
 
 
 async def test_a_call_dearer_than_declared_raises_the_ceiling():

@@ -1,5 +1,6 @@
 """How long the resources take just now, and what they really charge."""
 
+import math
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,6 +16,7 @@ from askworld.runtime.pending_poll import PendingPoll
 
 SAMPLES, FEWEST_SAMPLES = 64, 12
 PRICE_SAMPLES = 512
+ROUGH_SAMPLES = 128  # a price corrected from no more than these is refined as more come
 REVIEW_SECONDS = 0.1
 REVIEW_AT = {FEWEST_SAMPLES, 32, 128}  # price samples, since a fast job may be over between two reviews
 STALE_REVIEWS = 20
@@ -44,19 +46,36 @@ class RecentPrices:
     def __init__(self) -> None:
         self.samples: deque[tuple[float, float]] = deque(maxlen=PRICE_SAMPLES)
         self.differ = False  # whether any call has cost anything but the expected price
+        self.seen = 0  # samples ever taken
+        self.refine_at = math.inf  # the number of samples at which to correct a rough price again
+
+    def factor(self) -> float:
+        """The real prices over the expected ones. It stays near 1 while there are few samples."""
+        real, expected = np.array(self.samples).reshape(-1, 2).T
+        if not expected.any():
+            return 1.0
+        # One more call keeps a run of free misses from making a resource look free.
+        known = len(real) >= FEWEST_SAMPLES and real.any()
+        extra = min(real.max(), expected.mean()) if known else expected.mean()
+        return float((real.sum() + extra) / (expected.sum() + expected.mean()))
 
     def drift(self) -> float:
-        """The factor by which prices clearly differ from what is expected, or 1. The samples start again after one."""
-        if not self.differ or len(self.samples) < FEWEST_SAMPLES:
+        """The factor by which prices clearly differ from what is expected, or 1. The caller must apply it."""
+        if len(self.samples) < self.refine_at and not self._differ_clearly():
             return 1.0
+        factor, rough = self.factor(), len(self.samples) <= ROUGH_SAMPLES
+        kept = [(real, expected * factor) for real, expected in self.samples] if rough else []
+        self.samples = deque(kept, maxlen=PRICE_SAMPLES)
+        self.refine_at = 1.5 * len(kept) if rough else math.inf
+        return factor
+
+    def _differ_clearly(self) -> bool:
+        if not self.differ or len(self.samples) < FEWEST_SAMPLES:
+            return False
         real, expected = np.array(self.samples).T
         gap = real - expected
-        # One more call at the expected price keeps a run of free misses from making a resource look free.
         noise = np.sqrt((gap.var() + expected.mean() ** 2 / 4) / len(gap))
-        if abs(gap.mean()) <= max(4 * noise, 0.15 * expected.mean()) or not expected.any():
-            return 1.0
-        self.samples.clear()
-        return float((real.sum() + expected.mean()) / (expected.sum() + expected.mean()))
+        return bool(expected.any() and abs(gap.mean()) > max(4 * noise, 0.15 * expected.mean()))
 
 
 class CostTracker:
@@ -69,21 +88,26 @@ class CostTracker:
         self._polls_of = catalog.polls_of
         self._unit = np.maximum(costs.seconds, INSTANT)
         self._timings = {name: RecentLatencies() for name in catalog.resources}
-        self._prices = {name: RecentPrices() for name in catalog.resources}
+        self.prices = {name: RecentPrices() for name in catalog.resources}
         self._reviewed = -np.inf
 
     def observe(self, number: int, poll: PendingPoll) -> None:
         """Take in a poll that has ended. One that failed, or shared a call, says nothing about costs."""
         if not poll.pays or (trace := poll.trace) is None or trace.status == "error":
             return
-        timings, prices = self._timings[trace.resource], self._prices[trace.resource]
+        timings, prices = self._timings[trace.resource], self.prices[trace.resource]
         timings.samples.append((poll.took / self._unit.item(number), trace.status == "ok"))
         timings.idle_reviews = 0
-        prices.samples.append((trace.price, poll.usual_price))
+        if trace.status != "ok" and trace.price == poll.usual_price:
+            return  # it was given up on, and its price is only the guess
+        # The price may have been corrected while the poll was out, and must not be corrected twice.
+        since = self._costs.price.item(number) / poll.mean_price if poll.mean_price else 1.0
+        prices.samples.append((trace.price, poll.usual_price * since))
+        prices.seen += 1
         prices.differ |= trace.price != poll.usual_price
         if trace.price > poll.ceiling * ROUNDING:
             self._reviewed = -np.inf  # the next query must reserve more
-        elif prices.differ and len(prices.samples) in REVIEW_AT:
+        elif prices.differ and (len(prices.samples) in REVIEW_AT or len(prices.samples) >= prices.refine_at):
             self._reviewed = -np.inf
 
     def costs(self, now: float) -> Costs:
@@ -92,7 +116,7 @@ class CostTracker:
             self._reviewed = now
             for name, timings in self._timings.items():
                 self._review(timings, self._polls_of[name])
-                self._review_prices(self._prices[name], self._clients[name], self._polls_of[name])
+                self._review_prices(self.prices[name], self._clients[name], self._polls_of[name])
         return self._costs
 
     def _review(self, timings: RecentLatencies, polls: Ints) -> None:

@@ -29,6 +29,7 @@ from askworld.runtime.lag import LagMonitor
 from askworld.runtime.live_query import NO_ROW, LiveQuery, SharedEpisode, rows_of
 from askworld.runtime.pauses import BlasThreads
 from askworld.runtime.pending_poll import PendingPoll
+from askworld.runtime.price_trials import PriceTrials
 
 MOST_UNOBSERVED = 256
 
@@ -66,6 +67,7 @@ class Engine:
             number for number, each in enumerate(self._client_of) if type(each.runner.source).quote is not Source.quote
         ]
         self._tracker = CostTracker(catalog, costs, clients)
+        self.trials = PriceTrials(clients, self._tracker.prices)
         self._lag = LagMonitor(self.live, self._widen_margins)
         self._shared = SharedEpisode(
             Episode.begin(catalog, costs, np.zeros(0, int), np.zeros(0), Limits(), self._served)
@@ -157,6 +159,9 @@ class Engine:
         try:
             if new := [live for live in due if live.row == NO_ROW]:
                 self._shared.add(new, self._begin(new))
+            for live in new:
+                if (trial := self.trials.begin(live, self._shared.episode)) is not None:
+                    self._launch(live, trial, self._shared.episode, live.row)
             while due:
                 due = self._step(due)
         except Exception as error:  # from a policy of the caller's own
@@ -283,7 +288,7 @@ class Engine:
             cost, usual = Cost(cost.seconds, own.ceiling.item(number)), own.price.item(number)
         on_end = partial(self._land, live, number)
         live.polls[number] = poll = PendingPoll(live, client.resource, self._request(live, number), cost, on_end)
-        poll.usual_price = usual
+        poll.usual_price, poll.mean_price = usual, batch.costs.price.item(number)
         client.submit(poll)
 
     def _land(self, live: LiveQuery, number: int) -> None:

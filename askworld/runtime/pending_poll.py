@@ -50,6 +50,7 @@ class PendingPoll:
         self.owner, self.resource, self.request, self.on_end = owner, resource, request, on_end
         self.seconds, self.ceiling = cost  # of each attempt
         self.usual_price = self.ceiling  # what its owner counts for a call that it stops waiting for
+        self.mean_price = 0.0  # of such polls whatever their quotes, as planned at its launch
         self.trace: PollTrace | None = None  # of the latest attempt; None if none was sent
         self.hindrance: Hindrance | None = None  # why an attempt was not sent
         self.sent_at: float | None = None  # of the attempt in flight

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 MARGIN = 0.98  # aim a little under, since going over is the worse miss
 TRUST = 300  # the policy's own table of spends counts as this many queries
+REPAY_IN = 150  # queries, at least
 MEMORY = 4000  # queries
 LOWEST, HIGHEST = 1 / 8, 3.0
 BLOCK_MISS = 0.04  # the share of a job's spend by which one block may miss
 STEPS_PER_DOUBLING = 64
+FAR_UNDER = 0.6  # of what was aimed at: a policy that spends less may be planning on wrong prices
 
 
 @dataclass(slots=True)
@@ -28,10 +30,14 @@ class SpendPacer:
 
     def aim(self, mean_spend: float) -> float:
         """The mean spend to hand the policy next."""
-        wanted = MARGIN - self.overspent / max(TRUST, self.queries / 4)
+        wanted = MARGIN - self.overspent / max(REPAY_IN, self.queries / 4)
         factor = min(max(wanted * (TRUST + self.aimed) / (TRUST + self.spent), LOWEST), HIGHEST)
         # Few distinct values keep the policy's cache of rates warm.
         return mean_spend * math.exp2(round(math.log2(factor) * STEPS_PER_DOUBLING) / STEPS_PER_DOUBLING)
+
+    def spare(self, mean_spend: float) -> float:
+        """The money saved so far, if the policy keeps failing to spend it. Otherwise 0."""
+        return max(-self.overspent, 0.0) * mean_spend if self.spent < FAR_UNDER * self.aimed else 0.0
 
     def block_size(self, job: int) -> float:
         """How many of a `job`'s queries may share one aim. With one source left, all of them buy it or none."""

@@ -1,7 +1,7 @@
 """What adapts to traffic: the pace of spending, the check for changed resources, and the verdicts."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple
 
 from cachetools import LRUCache
@@ -29,6 +29,8 @@ class Steering:
         prior = model.held_out.prior(len(model.catalog.predicates))
         self.monitor = ChangeMonitor(model.catalog, model.expected.stream, prior)
         self._pacers = LRUCache[str, SpendPacer](MOST_PACERS)
+        # Told the aim of a caller that leaves money unspent, and how much.
+        self.on_spare: Callable[[float, float], None] = lambda *_: None
 
     def limits(self, budget: Budget, predicate: str, mean_spend: float = math.inf) -> Limits:
         """The limits for a query that starts now. A `mean_spend` below the budget's own takes its place."""
@@ -40,6 +42,8 @@ class Steering:
             limits = self.verdicts.settling(limits, budget, number)
         if limits.mean_spend < math.inf:
             limits = Limits(*limits[:3], self._pacer(budget).aim(mean_spend), *limits[4:])
+            if spare := self._pacer(budget).spare(mean_spend):
+                self.on_spare(limits.mean_spend, spare)
         return limits
 
     def pace(self, results: Sequence[QueryResult], budget: Budget, spent: float, mean_spend: float = math.inf) -> None:

@@ -23,6 +23,7 @@ class World:
 
     def __init__(self, model: Model, engine: Engine, steering: Steering) -> None:
         self.model, self.engine, self.steering = model, engine, steering
+        steering.on_spare = engine.trials.offer
         self._home = HomeProcess()
 
     @property

@@ -45,6 +45,11 @@ class ExchangeRates:
         places = list(map(self._place, mean_spend.tolist(), np.minimum(deadline, self.deadlines[-1]).tolist()))
         return self.rates[(places + draw).astype(np.intp)]
 
+    @property
+    def idle_rate(self) -> float:
+        """The lowest rate at which nothing was spent."""
+        return float(self.rates[self.spends[-1] == 0].min(initial=np.inf))
+
     def rate_to_spend(self, money: Floats) -> Floats:
         """The rate at which a query spends about this much: what money is worth under a cap."""
         return self.rates[self.spends[-1, :-1].searchsorted(money)]

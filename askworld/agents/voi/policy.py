@@ -31,10 +31,13 @@ class VoiPolicy(Policy):
         predicate = episode.predicate
         belief, gains = self._expectations(episode)
 
-        unit = self._price_unit(episode.costs)
+        unit, least = self._price_unit(episode.costs)
         # Gains count in proportion to the predicate's stakes, which is the same as dividing its rate by them.
         worth = unit * self.stakes[predicate]
-        rate = self.exchange.rate(episode.mean_spend / unit, episode.deadline, episode.draw) / worth
+        rate = self.exchange.rate(episode.mean_spend / unit, episode.deadline, episode.draw)
+        if least < unit:  # a rate that bought nothing must still buy nothing, or a low mean spend could not be held
+            rate = np.where(rate >= self.exchange.idle_rate, rate * (unit / least), rate)
+        rate = rate / worth
         saving_rate = np.maximum(rate, self.exchange.rate_to_spend(episode.money_left * (0.5 / unit)) / worth)
         return plan(episode, legal, Forecast(belief, gains[:, :-1], gains[:, -1], rate, saving_rate))
 
@@ -44,10 +47,13 @@ class VoiPolicy(Policy):
         stakes: Floats = self.prior.min() / self.prior
         return stakes
 
-    def _find_price_unit(self, costs: Costs) -> float:
-        """The rates were measured at the recorded prices, which a config may state in other units."""
+    def _find_price_unit(self, costs: Costs) -> tuple[float, float]:
+        """The rates were measured at the recorded prices, which a config may state in other units.
+
+        Returns the median factor by which prices have changed, and the lowest.
+        """
         factors = changes(costs.price, self.trained_prices)
-        return float(factors[len(factors) // 2])
+        return float(factors[len(factors) // 2]), float(factors[0])
 
     def _expectations(self, episode: Episode) -> tuple[Floats, Floats]:
         """The belief, and the gains that the gain network expects."""

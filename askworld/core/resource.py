@@ -79,6 +79,8 @@ class Source(ABC):
 
     # Whether the work goes on after a cancel, as it does on a server. Such a call keeps its slot until it returns.
     outlives_cancel: ClassVar[bool] = False
+    # Whether it calls `departure.depart` as each request is sent, so that one which is stopped earlier is free.
+    tells_departure: ClassVar[bool] = False
 
     @abstractmethod
     def poll(self, request: Request) -> Opinion | Priced | Awaitable[Opinion | Priced]:

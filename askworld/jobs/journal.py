@@ -7,7 +7,7 @@ import os
 import sqlite3
 import threading
 import zlib
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import IO, Self
 
@@ -16,13 +16,14 @@ import msgspec
 from askworld.core.answer import QueryResult
 from askworld.core.arrays import State
 from askworld.core.errors import DataError
+from askworld.jobs.excess import Excess
 from askworld.jobs.responses import BoughtResponses
 from askworld.jobs.summary import Summary
 from askworld.runtime.account import open_account
 from askworld.runtime.ledger_files import RUNNING_SUFFIX
 
 FORMAT_VERSION = 2
-FILES = ("journal", "journal-wal", "ledger", f"ledger{RUNNING_SUFFIX}")
+FILES = ("journal", "journal-wal", "excess", "ledger", f"ledger{RUNNING_SUFFIX}")
 WAY_OUT = "choose another output, or replace this one with --overwrite"
 TABLE = "table of queries"  # the part of a job that its total spend belongs to
 
@@ -69,6 +70,7 @@ class Journal:
         self._flush_coming = False
         self._lock_on_writes = threading.RLock()  # a late response may land while rows are written
         self._fault: DataError | None = None
+        self._open_files = ExitStack()
         self.ledger = progress_folder(output) / "ledger"
 
     def __enter__(self) -> Self:
@@ -91,6 +93,7 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._open_files.close()
         begun = self._database.execute("SELECT 1 FROM checkpoint").fetchone()
         self._database.close()
         if not begun:
@@ -99,6 +102,8 @@ class Journal:
     def begin(self, header: bytes) -> IO[bytes]:
         """Cut the output back to the checkpoint, and return it for the caller to close."""
         self._size, self._checksum = self.checkpoint.size, self.checkpoint.checksum
+        excess = Excess(self.ledger.with_name("excess"), keep=not self._fresh or self._moved is not None)
+        self.excess = self._open_files.enter_context(closing(excess))
         if self._fresh:
             if self._moved is None:
                 self.responses.discard()

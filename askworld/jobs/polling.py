@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import aclosing
 from itertools import cycle
@@ -44,6 +44,7 @@ class LiveRunner:
         self._engine, self._monitor = opened.value.engine, opened.value.steering.monitor
         self.account = self._engine.account
         self._noted = journal.noted()  # by an earlier run
+        self.given_up = defaultdict[int, list[QueryResult]](list)  # by row: the attempts after which it was asked again
         self._answerable: dict[str, Request] = {}  # by resource: a request that it has answered
         clients = self._engine.clients.values()
         for client in clients:
@@ -80,6 +81,8 @@ class LiveRunner:
 
     def discard(self, queries: Sequence[Numbered], results: Sequence[QueryResult]) -> None:
         self._journal.forget([number for number, _ in queries])
+        for (number, _), result in zip(queries, results, strict=True):
+            self.given_up[number].append(result)
 
     async def _run(self, queries: dict[int, Query], limits: Mapping[str, Limits]) -> list[QueryResult]:
         results = {number: replace(self._noted.pop(number), serial=0) for number in queries if number in self._noted}
@@ -102,6 +105,7 @@ class LiveRunner:
                 elif "failing" not in _hindrances(result):  # one that met an open breaker has not had its turn
                     attempts[number] += 1
                 if result.degraded and attempts[number] < MOST_ATTEMPTS and waits[number] < MOST_WAITS:
+                    self.given_up[number].append(result)
                     continue
                 results[number] = result
                 self._took(queries[number], result, number)

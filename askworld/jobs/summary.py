@@ -15,7 +15,7 @@ class Summary(msgspec.Struct):
 
     Attributes:
         rows: All of them: `yes`, `no`, `unknown`, and `bad` ones that could not be asked.
-        spent: With the polls that were in flight when a run was stopped.
+        spent: With an estimate for the polls that were in flight when a run was killed.
         failed_polls: Errors and timeouts, by resource.
         changed: The resources whose responses stopped fitting their recording.
         resumed: The rows that were already answered when this run began.

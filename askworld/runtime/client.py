@@ -180,6 +180,7 @@ class ResourceClient:
             for poll in self._release(call, call.sent_at):
                 self._refuse(poll, "total spend")
             return
+        self.runner.unsettled.add(call.ceiling)
         for poll in call.polls:
             poll.begin_attempt(call.sent_at, pays=poll is call.polls[0])
         if rate := self.limiter.rate:
@@ -200,6 +201,7 @@ class ResourceClient:
             self.unawaited.ended(call)
         if outcome.rate_limited and outcome.price is None:
             outcome = replace(outcome, price=0.0)  # nobody bills a call that was turned away
+        self.runner.unsettled.settle(call.ceiling, outcome.price)
         if outcome.price is not None:
             self.unawaited.has_seen_price |= outcome.error is None
             self.account.settle(call.ceiling, outcome.price)

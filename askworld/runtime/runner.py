@@ -8,10 +8,12 @@ from contextvars import Context, copy_context
 from functools import partial
 from typing import Any, Self
 
-from askworld.core.errors import ConfigError
+from askworld.core.departure import on_departure
+from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Request, Resource, Source
 from askworld.runtime.outcome import describe
 from askworld.runtime.threads import DaemonThreads
+from askworld.runtime.unsettled import UnsettledCalls
 
 # How long a call that nobody waits for may go on before it is cancelled, or cancelled again.
 GRACE = 2.0
@@ -29,6 +31,7 @@ class SourceRunner:
         self.call: Callable[[Any], Any] = self.source.poll_many if resource.batch_size > 1 else self.source.poll
         self.threads = None if inspect.iscoroutinefunction(self.call) else DaemonThreads(resource.name)
         self.tasks: set[asyncio.Task[None]] = set()
+        self.unsettled = UnsettledCalls(tells_departure=self.source.tells_departure)
 
     async def __aenter__(self) -> Self:
         try:
@@ -66,7 +69,7 @@ class SourceRunner:
 class SourceTask:
     """One call to a source. `done` gets what it returns or raises, which may be long after `cancel`."""
 
-    __slots__ = ("_context", "_done", "_reaper", "_request", "_runner", "_task")
+    __slots__ = ("_away", "_context", "_done", "_reaper", "_request", "_runner", "_task")
 
     def __init__(
         self,
@@ -79,6 +82,9 @@ class SourceTask:
         self._done: Callable[[object], None] | None = done
         self._task: asyncio.Task[None] | None = None
         self._reaper: asyncio.TimerHandle | None = None
+        self._away = 0  # its requests, once the source has said that they left
+        if runner.source.tells_departure:
+            context.run(on_departure.set, self._depart)
         if runner.threads is None:
             self._continue(None)
         else:
@@ -93,6 +99,11 @@ class SourceTask:
     def cancel_later(self, seconds: float = GRACE) -> None:
         if self._done is not None:
             self._reaper = self._runner.loop.call_later(seconds, self.cancel)
+
+    def _depart(self) -> None:
+        if not self._away and self._done is not None:
+            self._away = 1 if isinstance(self._request, Request) else len(self._request)
+            self._runner.unsettled.count_away(self._away)
 
     def _returned(self, result: object) -> None:
         if inspect.isawaitable(result):  # such as a lambda's
@@ -114,6 +125,10 @@ class SourceTask:
 
     def _end(self, result: object) -> None:
         assert self._done is not None
+        if self._away:
+            self._runner.unsettled.count_away(-self._away)
+        elif self._runner.source.tells_departure and isinstance(result, asyncio.CancelledError):
+            result = PollError("the call was cancelled before it left", price=0.0)
         if self._task is not None:
             self._runner.tasks.remove(self._task)
         if self._reaper is not None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import sys
 from collections import Counter
 
@@ -10,7 +11,7 @@ from aiohttp import web
 
 import askworld
 from askworld.runtime.account import open_account
-from tests.rigs import resource
+from tests.rigs import resource, world_of
 from tests.servers import declare, server  # noqa: F401
 from tests.vendors import queries
 
@@ -32,8 +33,8 @@ async def test_spend_matches_the_bill_through_429s_errors_and_a_kill(tmp_path, s
 
     server.reply = reply
     keys = f'url = "{server.url}"\nbatch_size = 10\nresults = "results"\nscore = "p"\nbilled = "cost"'
-    # What is in flight at the kill stays at its ceiling, whether or not it arrived.
-    declare(tmp_path, "http", keys + "\nmax_concurrency = 2")
+    declare(tmp_path, "http", keys)
+    config = tmp_path / "askworld.toml"
     stand_in = resource(lambda predicate, instance: float(instance[0] == "t"), "remote")
     await asyncio.to_thread(askworld.record, queries(100), tmp_path / "recording", resources=[stand_in])
     askworld.train(tmp_path / "recording", "fan-out").save(tmp_path / "model.askworld")
@@ -49,4 +50,21 @@ async def test_spend_matches_the_bill_through_429s_errors_and_a_kill(tmp_path, s
     assert [answer["verdict"] for answer in answers] == ["yes" if true else "no" for true in asked.label] * 2
     assert billed.total() <= ROWS + 100  # only what was in flight at the kill is bought again
     with open_account(ledger=tmp_path / "out.jsonl.progress" / "ledger") as account:
-        assert account.spent == pytest.approx(1.75 * billed.total(), rel=0.01)
+        reserved = account.spent  # what a cap counts
+    again = await asyncio.to_thread(
+        askworld.batch, tmp_path / "model.askworld", tmp_path / "rows.csv", tmp_path / "out.jsonl", config=config
+    )
+    assert again.spent == pytest.approx(1.75 * billed.total(), rel=0.01)
+    assert reserved >= max(again.spent, 1.75 * billed.total())
+
+
+@pytest.mark.parametrize("body", ["", 'body = { text = "{instance}" }'])
+@pytest.mark.parametrize(("scheme", "charged"), [("http", 2), ("https", 0)])
+async def test_a_cancelled_call_is_charged_only_if_it_left(tmp_path, scheme, charged, body):
+    # The listener never answers, so a plain request leaves, and one over TLS stays in its handshake.
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"{scheme}://127.0.0.1:{listener.getsockname()[1]}/{{instance}}"
+        async with world_of(declare(tmp_path, "http", f'url = "{url}"\nscore = "p"\n{body}')) as world:
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(world.ask("good", "a"), 0.5)
+    assert world.spent == charged

@@ -1,6 +1,8 @@
 """No row of a live batch is finished because its sources were out."""
 
 import time
+from collections import Counter
+from itertools import dropwhile
 
 import pandas as pd
 import pytest
@@ -47,7 +49,11 @@ def test_a_retry_after_is_waited_out(names):
     vendors.broken = dict.fromkeys(names, lambda score, _: limited() if time.monotonic() < began + 0.4 else score)
     model(), (began := time.monotonic())
     summary = run(vendors, queries(500), deadline=0.2)
-    assert (summary.unknown, summary.failed_polls) == (0, {})
+    assert summary.unknown == 0
+    answers = pd.read_json("answers.jsonl", lines=True)
+    assert "unavailable" not in answers
+    for polls in answers.polls:  # only an attempt that was given up may have failed
+        assert not any(poll["status"] == "error" for poll in dropwhile(lambda poll: poll["status"] != "ok", polls))
 
 
 def test_rows_that_need_a_resource_that_is_down_wait_for_it_unless_told_otherwise():
@@ -72,3 +78,20 @@ def test_rows_that_a_working_resource_cannot_answer_do_not_hold_the_batch_up(fau
     answers = askworld.batch(model(), table, resources=vendors.resources).answers
     assert {answer.instance for answer in answers if answer.verdict == "unknown"} == odd
     assert coverage(answers) > 0.85
+
+
+def test_a_row_that_is_asked_again_shows_what_it_paid_before():
+    vendors, table = Vendors(retries=0), queries(300)
+    unlucky, fail = set(table.instance[5::50]), failing("HTTP 503")
+    tries = Counter()
+
+    def at_first(score, instance):
+        tries[instance] += 1
+        return fail() if instance in unlucky and tries[instance] <= len(PRICES) else score
+
+    vendors.broken = dict.fromkeys(PRICES, at_first)
+    answers = askworld.batch(model(), table, resources=vendors.resources).answers
+    assert coverage(answers) == 1
+    for answer in answers[5::50]:
+        assert len(answer.polls) == tries[answer.instance] > len(PRICES)
+        assert answer.spent == sum(PRICES[poll.resource] for poll in answer.polls)

@@ -1,9 +1,13 @@
 """A batch answered by real resources, which goes on from its journal's checkpoint."""
 
 import logging
+from collections.abc import Iterable
 from contextlib import closing
 from itertools import islice, tee
 
+from msgspec.structs import replace
+
+from askworld.core.answer import Answer, QueryResult
 from askworld.core.errors import QueryError
 from askworld.core.query import Budget
 from askworld.jobs.batch.output import AnswerWriter, Format
@@ -33,13 +37,17 @@ def answer_live(
     queries = enumerate((table.query(row) for row in to_ask if not row.fault), done)
     with closing(journal.begin(format.header)), progress(None, "asking", total=table.askable - done, unit="row") as bar:
         runner = LiveRunner(opened, journal, budget, bar.update)
+        for client in world.engine.clients.values():
+            client.runner.unsettled.on_change = journal.excess.add
         try:
             for answers in answer_in_blocks(queries, table.askable, runner, steering, budget, done):
+                for number, answer in enumerate(answers, done):
+                    _add_earlier_attempts(answer, runner.given_up.pop(number, ()))
                 writer.add(answers)
                 if (done := summary.rows - summary.bad) == table.askable:
                     writer.finish()
                     runner.settle()
-                summary.spent = round(world.spent - checkpoint.ledger_start, 9)
+                summary.spent = round(world.spent - checkpoint.ledger_start - journal.excess.earlier, 9)
                 summary.note_changes(steering.monitor)
                 journal.commit(steering.state(), done)
             runner.discard_responses()
@@ -48,6 +56,13 @@ def answer_live(
                 journal.forget(
                     [number for number, result in journal.noted().items() if steering.monitor.tainted(result)]
                 )
+
+
+def _add_earlier_attempts(answer: Answer, attempts: Iterable[QueryResult]) -> None:
+    """Put what a row paid before it was asked again in front of its polls. No verdict rests on those responses."""
+    if paid := [poll for attempt in attempts for poll in attempt.polls if poll.price]:
+        unused = [replace(poll, status="cancelled", scores={}) if poll.status == "ok" else poll for poll in paid]
+        answer.polls, answer.spent = unused + answer.polls, round(answer.spent + sum(poll.price for poll in paid), 9)
 
 
 def _check_certifiable(steering: Steering, budget: Budget, table: QueryTable) -> None:

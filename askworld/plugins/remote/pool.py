@@ -1,9 +1,11 @@
 """The one bounded pool of connections that all web resources on an event loop share."""
 
 import asyncio
+from types import SimpleNamespace
 
 import aiohttp
 
+from askworld.core.departure import depart
 from askworld.core.errors import PollError
 
 MAX_CONNECTIONS = 512
@@ -21,6 +23,7 @@ def acquire(user: object) -> None:
             connector=aiohttp.TCPConnector(limit=MAX_CONNECTIONS),
             cookie_jar=aiohttp.DummyCookieJar(),  # one resource's cookies must not reach another
             middlewares=(_send_once,),
+            trace_configs=[_departures()],
         )
         _pools[loop] = opened, []
     _pools[loop][1].append(user)
@@ -36,6 +39,22 @@ async def release(user: object) -> None:
 
 def session() -> aiohttp.ClientSession:
     return _pools[asyncio.get_running_loop()][0]
+
+
+def _departures() -> aiohttp.TraceConfig:
+    """A request leaves with its headers, unless it has a body: aiohttp then holds them back until that is written."""
+
+    async def headers_sent(_: object, trace: SimpleNamespace, __: object) -> None:
+        if not trace.trace_request_ctx["has_body"]:
+            depart()
+
+    async def body_sent(*_: object) -> None:
+        depart()
+
+    config = aiohttp.TraceConfig()
+    config.on_request_headers_sent.append(headers_sent)
+    config.on_request_chunk_sent.append(body_sent)
+    return config
 
 
 async def _send_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

@@ -41,6 +41,7 @@ class WebSource(Source):
     contact: str | None = None
 
     outlives_cancel = True
+    tells_departure = True
 
     def __post_init__(self) -> None:
         for key in "timeout", "max_bytes":
@@ -96,6 +97,7 @@ class WebSource(Source):
                 allow_redirects=False,
                 timeout=self._timeout,
                 proxy=self._proxy,
+                trace_request_ctx={"has_body": bool(body)},
             ) as response:
                 return HttpResponse(response.status, response.headers, await self._read(response), self._secrets)
         except aiohttp.ClientError as error:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 MARGIN = 0.98  # aim a little under, since going over is the worse miss
 TRUST = 300  # the policy's own table of spends counts as this many queries
-REPAY_IN = 150  # queries, at least
 MEMORY = 4000  # queries
 LOWEST, HIGHEST = 1 / 8, 3.0
 BLOCK_MISS = 0.04  # the share of a job's spend by which one block may miss
@@ -30,7 +29,7 @@ class SpendPacer:
 
     def aim(self, mean_spend: float) -> float:
         """The mean spend to hand the policy next."""
-        wanted = MARGIN - self.overspent / max(REPAY_IN, self.queries / 4)
+        wanted = MARGIN - self.overspent / max(TRUST, self.queries / 4)
         factor = min(max(wanted * (TRUST + self.aimed) / (TRUST + self.spent), LOWEST), HIGHEST)
         # Few distinct values keep the policy's cache of rates warm.
         return mean_spend * math.exp2(round(math.log2(factor) * STEPS_PER_DOUBLING) / STEPS_PER_DOUBLING)
@@ -50,5 +49,5 @@ class SpendPacer:
         self.aimed = kept * self.aimed + queries * aim / mean_spend
         self.spent = kept * self.spent + spent / mean_spend
         # Money left over during an outage is not an allowance to splurge afterwards.
-        most_saved = max(TRUST / 2, self.queries / 20)
+        most_saved = max(TRUST, self.queries / 20)
         self.overspent = max(self.overspent + spent / mean_spend - MARGIN * queries, -most_saved)

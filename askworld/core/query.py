@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Integral, Real
 from types import MappingProxyType
 from typing import NamedTuple, TypedDict
@@ -60,7 +60,7 @@ class BudgetOptions(TypedDict, total=False):
     stream: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Budget:
     """What one query may use, and how sure its verdict must be. Build one with `Budget.of`, which checks it."""
 
@@ -72,7 +72,7 @@ class Budget:
     base_rate: float | None = None
     stream: str | None = None
 
-    @property
+    @cached_property
     def caller(self) -> str:
         """The same for budgets with one stream, precision and base rate, and limits within about a tenth."""
         return _caller(self)

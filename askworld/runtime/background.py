@@ -3,8 +3,8 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager
+from concurrent.futures import CancelledError, Future
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Generic, Self, TypeVar
 
 from askworld.core.errors import QueryError
@@ -36,29 +36,45 @@ class BackgroundLoop(Generic[Value]):
         self.close()
 
     def submit(self, work: Work[Result]) -> Future[Result]:
-        self.home.check()
-        if self._closing.is_set():
-            raise QueryError("the world has been closed")
-        return asyncio.run_coroutine_threadsafe(work(), self.loop)
+        """Start the coroutine that `work` makes."""
+        self._check()
+        return asyncio.run_coroutine_threadsafe(work(), self._loop)
+
+    def call_soon(self, callback: Callable[[], object]) -> None:
+        """Have the loop call it, unless the loop has closed."""
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(callback)
 
     def wait(self, work: Work[Result]) -> Result:
         """The result of the coroutine that `work` makes. Ctrl-C cancels it."""
         running = self.submit(work)
         try:
-            return running.result()
+            return self.result(running)
         finally:
             running.cancel()
+
+    def result(self, running: Future[Result]) -> Result:
+        """Wait for what was submitted. Raises `QueryError` if closing cut it short."""
+        try:
+            return running.result()
+        except CancelledError:
+            self._check()
+            raise
 
     def close(self) -> None:
         if not self.home.is_current:
             return
-        if not self._closed.done():
-            self.loop.call_soon_threadsafe(self._closing.set)
+        self.call_soon(self._closing.set)
         self._closed.result()
         self._thread.join(0.1)  # longer means that a poll is ignoring its cancel
 
+    def _check(self) -> None:
+        self.home.check()
+        if self._closing.is_set():
+            raise QueryError("the world has been closed")
+
     async def _hold(self, opening: AbstractAsyncContextManager[Value], opened: Future[Value]) -> None:
-        self.loop = asyncio.get_running_loop()
+        self._loop = asyncio.get_running_loop()
         try:
             async with opening as value:
                 opened.set_result(value)

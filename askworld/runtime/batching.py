@@ -1,119 +1,101 @@
 """Sending many requests in one call, to a source that takes them so."""
 
-import asyncio
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from itertools import islice
 
 from msgspec.structs import replace
 
 from askworld.core.errors import PollError
 from askworld.core.resource import Priced, Request, Resource
+from askworld.runtime.call import Call
+from askworld.runtime.clock import wait_at_most
 from askworld.runtime.limiter import Limiter, RateLimit, Send
 from askworld.runtime.outcome import Outcome
-from askworld.runtime.pending_poll import PendingPoll
-from askworld.runtime.runner import GRACE, SourceRunner, SourceTask
+from askworld.runtime.runner import SourceRunner, SourceTask
 
 
-class BatchItem:
-    """One request of a `BatchCall`. It is cancelled like a `SourceTask`, but the call goes on for the others."""
-
-    def __init__(self, call: "BatchCall", request: Request, ceiling: float, done: Callable[[object], None]) -> None:
-        self.call, self.request, self.ceiling, self.done = call, request, ceiling, done
-
-    def cancel(self) -> None:
-        self.call.give_up(self, 0.0)
-
-    def cancel_later(self, seconds: float = GRACE) -> None:
-        self.call.give_up(self, seconds)
-
-
-class BatchCall:
-    """Requests that leave together. `on_end` is called before any of them is handed its outcome."""
+class Batch:
+    """Calls that leave as one. `on_end` is called before any of them is handed its outcome."""
 
     def __init__(self, runner: SourceRunner, on_end: Callable[[], None]) -> None:
         self._runner, self._on_end = runner, on_end
-        self.items: list[BatchItem] = []
-        self.leader: PendingPoll  # the first, whose query answers for the call
-        self._given_up: dict[BatchItem, float] = {}  # with how long each may still go on
+        self._calls: list[Call] = []
+        self._given_up: list[float] = []  # for each call that nobody waits for, how long it may still go on
 
-    def add(self, poll: PendingPoll, ceiling: float, done: Callable[[object], None]) -> BatchItem:
-        if not self.items:
-            self.leader = poll
-        self.items.append(item := BatchItem(self, poll.request, ceiling, done))
-        return item
+    def add(self, call: Call) -> None:
+        self._calls.append(call)
+        call.task, call.leader = self, self._calls[0].polls[0]
 
     def launch(self) -> None:
-        if self.items:
-            context = self.leader.owner.context.copy()
-            self._task = SourceTask(self._runner, [item.request for item in self.items], context, self._end)
+        if self._calls:
+            context = self._calls[0].polls[0].owner.context.copy()
+            self._task = SourceTask(self._runner, [call.request for call in self._calls], context, self._end)
         else:
             self._on_end()
 
-    def give_up(self, item: BatchItem, seconds: float) -> None:
-        self._given_up[item] = seconds
-        if len(self._given_up) == len(self.items):
-            self._task.cancel_later(max(self._given_up.values()))
+    def cancel(self) -> None:
+        self.cancel_later(0.0)
+
+    def cancel_later(self, seconds: float) -> None:
+        """Give up one of the calls. The batch goes on for as long as any other is wanted."""
+        self._given_up.append(seconds)
+        if len(self._given_up) == len(self._calls):
+            self._task.cancel_later(max(self._given_up))
 
     def _end(self, result: object) -> None:
         self._on_end()
-        requests, ceilings = [item.request for item in self.items], [item.ceiling for item in self.items]
-        for item, outcome in zip(self.items, outcomes(result, requests, self._runner.resource, ceilings), strict=True):
-            item.done(outcome)
+        requests, ceilings = [call.request for call in self._calls], [call.ceiling for call in self._calls]
+        for call, outcome in zip(self._calls, outcomes(result, requests, self._runner.resource, ceilings), strict=True):
+            call.end(outcome)
 
 
 class BatchLimiter(Limiter):
-    """Queues requests, and counts calls. A call is filled as it leaves, so a wait for a limit makes it fuller."""
+    """Queues calls, and counts batches. A batch is filled as it leaves, so a wait for a limit makes it fuller."""
 
-    def __init__(self, slots: float, rate: RateLimit | None, runner: SourceRunner) -> None:
-        super().__init__(slots, rate, runner.resource.seconds)
+    def __init__(self, slots: float, rate: RateLimit | None, runner: SourceRunner, send: Send) -> None:
+        super().__init__(slots, rate, runner.resource.seconds, send)
         self.size, self._runner = runner.resource.batch_size, runner
-        self.filling: BatchCall
+        self.filling: Batch
         self._send_by = math.inf
-        self._alone: set[Send] = set()
+        self._alone: set[Call] = set()
 
     def has_room(self, now: float) -> bool:
         return False
 
-    def enter_for(self, send: Send, poll: PendingPoll, now: float) -> None:
-        """Queue the request of a poll, whose deadline limits how long it waits for company."""
+    def enter(self, call: Call, now: float) -> None:
+        """Queue the call. Its poll's deadline limits how long it waits for company."""
+        poll = call.polls[0]
         # A small part of its patience, so that the rest is left for the limits.
         linger = min(self._runner.resource.batch_wait, poll.patience(now) / 4)
         self._send_by = min(self._send_by if self._queue else math.inf, now + linger)
         if poll.trace is not None and poll.trace.refused_request:
-            self._alone.add(send)
-        self.enter(send, now)
+            self._alone.add(call)
+        super().enter(call, now)
         self._freed.set()
 
-    def withdraw(self, send: Send) -> None:
-        self._alone.discard(send)
-        super().withdraw(send)
+    def withdraw(self, call: Call) -> None:
+        self._alone.discard(call)
+        super().withdraw(call)
 
     def leave(self, seconds: float) -> None:
-        """A request holds no slot of its own."""
+        """A call holds no slot of its own."""
 
     async def _gather(self) -> None:
         while len(self._queue) < self.size and (left := self._send_by - self._now()) > 0.001:
             self._freed.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(left):
-                    await self._freed.wait()
+            await wait_at_most(left, self._freed)
 
-    def _send_next(self) -> None:
-        first, began = next(iter(self._queue)), self._now()
-        together = (send for send in self._queue if send not in self._alone)
-        sends = [first] if first in self._alone else list(islice(together, self.size))
+    def _send_next(self, now: float) -> None:
+        first = next(iter(self._queue))
+        together = (call for call in self._queue if call not in self._alone)
+        calls = [first] if first in self._alone else list(islice(together, self.size))
         self._alone.discard(first)
-        self.filling = BatchCall(self._runner, lambda: Limiter.leave(self, self._now() - began))
-
-        def fill() -> None:
-            for send in sends:
-                del self._queue[send]
-                send()
-            self.filling.launch()
-
-        self._send(fill)
+        self.filling = Batch(self._runner, lambda: Limiter.leave(self, self._now() - now))
+        for call in calls:
+            del self._queue[call]
+            self._send(call, now)
+        self.filling.launch()
 
 
 def outcomes(

@@ -31,13 +31,14 @@ class Breaker:
     def resting(self, now: float) -> bool:
         return self._rest > 0 and now < self._rest_until
 
-    def sending(self, now: float) -> None:
-        if self._rest:
-            self._rest = min(2 * self._rest, LONGEST_REST)
-            self._rest_until = now + self._rest
+    def probed(self, now: float) -> None:
+        """Note that a call went through while it was open, and rest for longer."""
+        self._rest = min(2 * self._rest, LONGEST_REST)
+        self._rest_until = now + self._rest
 
     def succeeded(self, sent: float) -> None:
-        self._last_good = max(self._last_good, sent)
+        if sent > self._last_good:
+            self._last_good = sent
         self._failed.clear()
         if self._rest:
             self._rest = 0.0

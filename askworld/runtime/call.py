@@ -2,14 +2,21 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from askworld.core.resource import Request
-from askworld.runtime.batching import BatchItem
 from askworld.runtime.identity import PollKey
-from askworld.runtime.limiter import Send
 from askworld.runtime.pending_poll import PendingPoll
-from askworld.runtime.runner import SourceTask
+
+
+class Running(Protocol):
+    """The work that a call has set off: a `SourceTask`, or the `Batch` that it is part of."""
+
+    def cancel(self) -> None: ...
+
+    def cancel_later(self, seconds: float) -> None: ...
 
 
 @dataclass(slots=True, eq=False)
@@ -20,12 +27,17 @@ class Call:
     request: Request
     ceiling: float
     polls: list[PendingPoll]
-    queued: Send | None = None  # its place in the limiter's queue
-    task: SourceTask | BatchItem | None = None
+    on_end: Callable[["Call", object], None]
+    queued: bool = True  # until the limiter lets it go
+    task: Running | None = None
     sent_at: float = math.inf
     is_probe: bool = False  # it tests whether a failing resource is back
     in_transit: asyncio.TimerHandle | None = None
     leader: PendingPoll | None = None  # the first poll of the batch that it left in
+
+    def end(self, result: object) -> None:
+        """Hand over what the source returned or raised."""
+        self.on_end(self, result)
 
     def blamed(self, poll: PendingPoll) -> int:
         """The query to count a failure against. A batch fails once, however many queries it serves."""

@@ -4,25 +4,23 @@ import asyncio
 import logging
 import math
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
 
 from msgspec.structs import replace
 
 from askworld.core.answer import Hindrance, PollTrace
 from askworld.core.episode import ROUNDING
 from askworld.core.errors import ConfigError
-from askworld.core.resource import Cost, Request, Resource
+from askworld.core.resource import Request, Resource
 from askworld.runtime.account import SpendAccount
 from askworld.runtime.backoff import Backoff
 from askworld.runtime.batching import BatchLimiter
 from askworld.runtime.breaker import Breaker
 from askworld.runtime.call import Call
-from askworld.runtime.clock import running_clock
+from askworld.runtime.clock import running_clock, wait_at_most
 from askworld.runtime.identity import PollKey, key_maker
 from askworld.runtime.limiter import Limiter, RateLimit
 from askworld.runtime.memory import ResponseMemory
-from askworld.runtime.outcome import Outcome
+from askworld.runtime.outcome import Outcome, copied
 from askworld.runtime.pending_poll import PendingPoll, PollOwner
 from askworld.runtime.runner import SourceRunner, SourceTask
 from askworld.runtime.unawaited import UnawaitedCalls
@@ -42,8 +40,8 @@ class ResourceClient:
         # Unlike a declared cap, which is the server's, this one only guards the process.
         guard = self.runner.source.defaults().get("max_concurrency", THREADS if self.runner.threads else math.inf)
         limits = slots or guard, RateLimit(rate, resource.rate_period) if rate else None
-        self._batches = BatchLimiter(*limits, self.runner) if resource.batch_size > 1 else None
-        self.limiter = self._batches or Limiter(*limits, resource.seconds)
+        self._batches = BatchLimiter(*limits, self.runner, self._send) if resource.batch_size > 1 else None
+        self.limiter = self._batches or Limiter(*limits, resource.seconds, self._send)
         self.breaker, self.backoff = Breaker(resource.name), Backoff(resource.name)
         self.memory = ResponseMemory(resource)
         self.unawaited = UnawaitedCalls(
@@ -77,27 +75,21 @@ class ResourceClient:
         key = self.key_of(request)
         if self.memory.store and not poll.fresh and (known := self.memory.recall(key, request.predicate)):
             poll.begin_attempt(now, pays=False)
-            self._deliver(poll, known, now)
+            self._deliver(poll, known, now, waits=False)
             return
         call = self._joinable.get(key)
-        if call is not None and call.task is None and self._skips_pause(poll, now):
-            self._refuse(poll, "busy")
+        if hindrance := self._hindrance(poll, call, now):
+            self._refuse(poll, hindrance)
             return
-        if call is not None:
+        if call is None:
+            call = self._joinable[key] = self._call_of[poll] = Call(key, request, poll.ceiling, [poll], self._end)
+            self.limiter.enter(call, now)
+        else:
             self._call_of[poll] = call
             call.polls.append(poll)
-            if call.task is not None:
+            if not call.queued:
                 poll.begin_attempt(now, pays=False)
-        elif hindrance := self._hindrance(poll, now):
-            self._refuse(poll, hindrance)
-        else:
-            call = self._joinable[key] = self._call_of[poll] = Call(key, request, poll.ceiling, [poll])
-            call.queued = partial(self._send, call)
-            if self._batches is None:
-                self.limiter.enter(call.queued, now)
-            else:
-                self._batches.enter_for(call.queued, poll, now)
-        if call is not None and call.queued is not None and poll.owner.due < math.inf:
+        if call.queued and poll.owner.due < math.inf:
             poll.timer = self.loop.call_later(poll.patience(now), self._refuse, poll, "busy")
 
     def abandon(self, poll: PendingPoll, *, timed_out: bool = False, cancel: bool = False) -> None:
@@ -109,12 +101,12 @@ class ResourceClient:
         if (call := self._call_of.pop(poll, None)) is None:
             return
         call.polls.remove(poll)
-        if call.task is not None or not call.polls:
+        if not (call.queued and call.polls):
             self._close(call)  # or a steady stream of twins could keep a hung call alive
         if call.polls:
             return
-        if call.queued is not None:
-            self.limiter.withdraw(call.queued)
+        if call.queued:
+            self.limiter.withdraw(call)
         else:
             self.unawaited.stop(call, now, cancel=cancel)
 
@@ -135,9 +127,8 @@ class ResourceClient:
         owner, ended = PollOwner(self.now()), asyncio.Event()
         if longest_wait is not None:
             owner.insists, owner.longest_wait = True, longest_wait
-        cost = Cost(self.resource.cost_of(request.predicate).seconds, self.ceiling(request))
-        poll = PendingPoll(owner, self.resource, request, cost, ended.set)
-        poll.fresh = fresh
+        seconds, ceiling = self.resource.cost_of(request.predicate).seconds, self.ceiling(request)
+        poll = PendingPoll(owner, self.resource, request, seconds, ceiling, ceiling, lambda _: ended.set(), fresh=fresh)
         self.submit(poll)
         try:
             while not ended.is_set():
@@ -145,15 +136,15 @@ class ResourceClient:
                 if left <= 0:
                     self.abandon(poll, timed_out=True)
                     break
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(left):
-                        await ended.wait()
+                await wait_at_most(left, ended)
         finally:
             self.abandon(poll, cancel=True)
         return poll.trace
 
-    def _hindrance(self, poll: PendingPoll, now: float) -> Hindrance | None:
-        """Why no new call can be made for the poll, if none can."""
+    def _hindrance(self, poll: PendingPoll, twin: Call | None, now: float) -> Hindrance | None:
+        """Why the poll cannot join its `twin`, or without one have a call of its own, if it cannot."""
+        if twin is not None:
+            return "busy" if twin.queued and self._skips_pause(poll, now) else None
         self.calls_wanted += 1
         if self.breaker.resting(now) and poll.owner.due < math.inf:
             return "failing"
@@ -173,26 +164,26 @@ class ResourceClient:
         pause = self.limiter.pause(now)
         return pause > poll.owner.longest_wait or (pause > 0 and self.has_alternative(poll, pause, now))
 
-    def _send(self, call: Call) -> None:
+    def _send(self, call: Call, now: float) -> None:
         """Reserve the call's ceiling in the total account, and start it. The limiter calls this when there is room."""
-        call.queued, call.sent_at = None, self.now()
+        call.queued, call.sent_at = False, now
         if not self.account.reserve(call.ceiling):
-            for poll in self._release(call, call.sent_at):
+            for poll in self._release(call, now):
                 self._refuse(poll, "total spend")
             return
         self.runner.unsettled.add(call.ceiling)
+        payer = call.polls[0]
         for poll in call.polls:
-            poll.begin_attempt(call.sent_at, pays=poll is call.polls[0])
+            poll.begin_attempt(now, pays=poll is payer)
         if rate := self.limiter.rate:
             call.in_transit = self.loop.call_later(rate.transit, self._presume_arrived, call, rate)
-        call.is_probe = self.breaker.open
-        payer, done = call.polls[0], partial(self._end, call)
         if self._batches is None:
-            call.task = SourceTask(self.runner, call.request, payer.owner.context.copy(), done)
+            call.task = SourceTask(self.runner, call.request, payer.owner.context.copy(), call.end)
         else:
-            call.task, call.leader = self._batches.filling.add(payer, call.ceiling, done), self._batches.filling.leader
-        if call.leader is None or call.leader is payer:
-            self.breaker.sending(call.sent_at)
+            self._batches.filling.add(call)
+        call.is_probe = self.breaker.open
+        if call.is_probe and call.leader in (None, payer):
+            self.breaker.probed(now)
 
     def _end(self, call: Call, result: object) -> None:
         """Settle the call at its real price, and take in what it showed, whether or not a poll still waits for it."""
@@ -224,13 +215,14 @@ class ResourceClient:
         elif self.backoff.in_a_row and self.backoff.passed(call.sent_at):
             self.limiter.keep_quiet(0.0)
         for poll in polls:
-            self._deliver(poll, outcome if poll is polls[0] else outcome.copy(), now, waits=waits)
+            own = outcome if poll is polls[0] else replace(outcome, scores=copied(outcome.scores))
+            self._deliver(poll, own, now, waits)
 
     def _back_off(self, call: Call, outcome: Outcome, now: float) -> None:
         before, pause = self.limiter.quiet_until, self.backoff.refused(outcome, call.sent_at, now)
         self.limiter.keep_quiet(pause, spacing=self.backoff.guess)
         if self.limiter.quiet_until > before + 0.1:
-            for poll in [poll for poll, its_call in self._call_of.items() if its_call.queued is not None]:
+            for poll in [poll for poll, its_call in self._call_of.items() if its_call.queued]:
                 if self._skips_pause(poll, now):
                     self._refuse(poll, "busy")
 
@@ -246,19 +238,19 @@ class ResourceClient:
         else:
             self.least_ceiling = max(self.least_ceiling, price)
 
-    def _deliver(self, poll: PendingPoll, outcome: Outcome, now: float, *, waits: bool = False) -> None:
+    def _deliver(self, poll: PendingPoll, outcome: Outcome, now: float, waits: bool) -> None:
         poll.receive(now, outcome)
-        if (delay := poll.retry_delay(now, outcome, waits=waits)) is None:
+        if outcome.error is None or (delay := poll.retry_delay(now, outcome, waits=waits)) is None:
             if waits:
                 poll.hindrance = "busy"
-            poll.on_end()
+            poll.on_end(poll)
         else:
             poll.timer = self.loop.call_later(delay, self.submit, poll)
 
     def _refuse(self, poll: PendingPoll, hindrance: Hindrance) -> None:
         self.abandon(poll)
         poll.hindrance = hindrance
-        poll.on_end()
+        poll.on_end(poll)
 
     def _close(self, call: Call) -> bool:
         """Let no more polls join the call. Returns whether any could until now."""

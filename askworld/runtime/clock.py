@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 Clock = Callable[[], float]
 
@@ -20,6 +21,13 @@ def wall_clock() -> Clock:
         return time.time
     offset = time.time() - clock()
     return lambda: offset + clock()
+
+
+async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
+    """Return when the event is set, or the time is up."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 def rounded(seconds: float) -> float:

@@ -3,8 +3,7 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
@@ -19,7 +18,7 @@ from askworld.core.episode import REASONS, Episode, draws
 from askworld.core.errors import QueryError
 from askworld.core.policy import Policy, Step, step
 from askworld.core.query import Limits, Query
-from askworld.core.resource import Cost, Request, Source
+from askworld.core.resource import Request, Source
 from askworld.core.status import ERROR, NOT_MADE, OK, UNAVAILABLE
 from askworld.runtime.alternatives import Alternatives
 from askworld.runtime.client import ResourceClient
@@ -46,13 +45,8 @@ class Engine:
         ranges: ScoreRanges,
         monitor: ChangeMonitor,
     ) -> None:
-        self.catalog, self.clients, self._policy, self._ranges, self._monitor = (
-            catalog,
-            clients,
-            policy,
-            ranges,
-            monitor,
-        )
+        self.catalog, self.clients = catalog, clients
+        self._policy, self._ranges, self._monitor = policy, ranges, monitor
         self.account = next(iter(clients.values())).account
         self.loop, self.now = asyncio.get_running_loop(), running_clock()
         self.live: dict[asyncio.Future[QueryResult], LiveQuery] = {}
@@ -80,13 +74,18 @@ class Engine:
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = self._rang_at = -math.inf
 
-    def start(self, query: Query, limits: Limits, began: float) -> asyncio.Future[QueryResult]:
-        """Start a query, whose deadline counts from `began`. Cancelling the future cancels its polls."""
+    def start(
+        self, query: Query, limits: Limits, began: float, on_end: Callable[[], None] = lambda: None
+    ) -> asyncio.Future[QueryResult]:
+        """Start a query, whose deadline counts from `began`. Cancelling the future cancels its polls.
+
+        `on_end` is called as the query ends in any way. Unlike a callback of the future, it costs the loop no work.
+        """
         if self._closed:
             raise QueryError("the world has been closed")
         if asyncio.get_running_loop() is not self.loop:
             raise QueryError("a world works only on the event loop that opened it; use plain `with` for threads")
-        live = LiveQuery(query, limits, began, min(limits.max_spend, self.account.left), self._lag)
+        live = LiveQuery(query, limits, began, min(limits.max_spend, self.account.left), self._lag, on_end)
         live.future.add_done_callback(self._release)
         self._lag.start(limits.deadline, began)
         self.live[live.future] = live
@@ -144,7 +143,7 @@ class Engine:
     def _widen_margins(self) -> None:
         now = self.now()
         for live in self.live.values():
-            live.widen_margin(now)
+            live.widen_margin(self._lag.margin(live.limits.deadline, now))
             if live.row != NO_ROW:
                 self._shared.episode.deadline[live.row] = live.due - live.began
             self._set_alarm(live.wake_at)
@@ -203,10 +202,8 @@ class Engine:
 
     def _step(self, due: Sequence[LiveQuery]) -> list[LiveQuery]:
         """Take one decision for each query. Return those that are to take another at once."""
-        now, rows, episode = max(self.now(), self._rang_at), rows_of(due), self._shared.episode
-        episode.clock[rows] = [live.clock(now) for live in due]
-        episode.spent[rows] = [live.account.spent for live in due]
-        episode.flying[rows] = [len(live.polls) for live in due]
+        self._shared.update(due, max(self.now(), self._rang_at))
+        rows, episode = rows_of(due), self._shared.episode
         batch = episode if len(episode) == 1 else episode[rows]
         if len(due) == 1:
             taken = step(batch, self._policy)
@@ -214,7 +211,7 @@ class Engine:
             with self._blas.on_one_thread():
                 taken = step(batch, self._policy)
             episode[rows] = batch
-        done, again = taken.done.tolist(), []
+        done, again, width = taken.done.tolist(), [], len(self.catalog.polls)
         if True in done:
             self._finish(list(compress(due, done)), batch, taken)
         waiting = zip(taken.waiting.tolist(), taken.until.tolist(), taken.gather.tolist(), strict=True)
@@ -226,23 +223,19 @@ class Engine:
             elif not ends:
                 again.append(live)
         for cell in taken.launched.ravel().nonzero()[0].tolist():
-            row, number = divmod(cell, len(self.catalog.polls))
+            row, number = divmod(cell, width)
             self._launch(due[row], number, batch, row)
         return again
 
     def _finish(self, ending: Sequence[LiveQuery], batch: Episode, taken: Step) -> None:
         beliefs = compress(zip(taken.belief.tolist(), taken.settled.tolist(), strict=True), taken.done.tolist())
-        now = self.now()
+        now, total_ceiling = self.now(), math.inf if self._quoted else batch.costs.total_ceiling
+        identifying = self._monitor.identifying_fields
         for live, (belief, settled), reason in zip(ending, beliefs, taken.reasons(batch).tolist(), strict=True):
             self._release(live.future, cancel=False)
-            capped = not settled and "total spend" in live.unavailable.values()
-            result = live.result(
-                belief,
-                "budget" if capped else REASONS[reason],
-                now,
-                math.inf if self._quoted else batch.costs.total_ceiling,
-            )
-            if any(fields := tuple(map(live.query.fields.get, self._monitor.identifying_fields))):
+            capped = not settled and live.met_total_cap
+            result = live.result(belief, "budget" if capped else REASONS[reason], now, total_ceiling)
+            if identifying and any(fields := tuple(map(live.query.fields.get, identifying))):
                 result.entity = hash(fields)
             result.serial = next(self._monitor.serials)
             live.future.set_result(result)
@@ -278,22 +271,26 @@ class Engine:
         self._woken.pop(live, None)
         self._shared.remove(live)
         self.ended += 1
+        live.on_end()
 
     # Polls.
 
     def _launch(self, live: LiveQuery, number: int, batch: Episode, row: int) -> None:
-        client, cost, usual = self._client_of[number], batch.costs.each[number], batch.costs.price.item(number)
+        client, usual = self._client_of[number], batch.costs.price.item(number)
+        seconds, ceiling = batch.costs.each[number]
         if self._quoted:
             own = batch[row : row + 1]
-            cost, usual = Cost(cost.seconds, own.ceiling.item(number)), own.price.item(number)
-        on_end = partial(self._land, live, number)
-        live.polls[number] = poll = PendingPoll(live, client.resource, self._request(live, number), cost, on_end)
-        poll.usual_price, poll.mean_price = usual, batch.costs.price.item(number)
+            ceiling, usual = own.ceiling.item(number), own.price.item(number)
+        request = self._request(live, number)
+        poll = PendingPoll(live, client.resource, request, seconds, ceiling, usual, self._land, number)
+        live.polls[number], poll.mean_price = poll, batch.costs.price.item(number)
         client.submit(poll)
 
-    def _land(self, live: LiveQuery, number: int) -> None:
+    def _land(self, poll: PendingPoll) -> None:
         """Write the end of a poll into the query's row."""
-        episode, poll = self._shared.episode, live.polls.pop(number)
+        episode, live, number = self._shared.episode, poll.owner, poll.number
+        assert isinstance(live, LiveQuery)
+        del live.polls[number]
         if poll.trace is None:
             self._go_without(live, number, poll)
         else:

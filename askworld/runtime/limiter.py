@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 from asyncio_throttle.throttler import Throttler
 
+from askworld.runtime.call import Call
 from askworld.runtime.clock import running_clock
 from askworld.runtime.quota import SHORTEST_PERIOD, Quota
 
-Send = Callable[[], None]
+Send = Callable[[Call, float], None]  # is given the time
 
 
 class RateLimit:
@@ -62,11 +63,11 @@ class Limiter:
 
     size = 1  # requests in a call
 
-    def __init__(self, slots: float, rate: RateLimit | None, seconds: float) -> None:
-        self.slots, self.rate = slots, rate
+    def __init__(self, slots: float, rate: RateLimit | None, seconds: float, send: Send) -> None:
+        self.slots, self.rate, self._send = slots, rate, send
         self._busy = 0
         self._now = running_clock()
-        self._queue: OrderedDict[Send, None] = OrderedDict()
+        self._queue: OrderedDict[Call, None] = OrderedDict()
         self.quiet_until = self._last_sent = -math.inf
         self._asked_until = -math.inf  # the part of the quiet that no response can end
         self._spacing = 0.0  # between calls, while they test whether the resource takes any
@@ -99,17 +100,18 @@ class Limiter:
         for_slot = excess / self.slots * self._seconds if excess > 0 else 0.0
         return for_slot if self.rate is None else max(for_slot, self.rate.wait(ahead))
 
-    def enter(self, send: Send, now: float) -> None:
-        """Call `send` now or in its turn. It then holds a slot until `leave`."""
+    def enter(self, call: Call, now: float) -> None:
+        """Send the call now or in its turn. It then holds a slot until `leave`."""
         if self.has_room(now):
-            self._send(send)
+            self._take_slot(now)
+            self._send(call, now)
             return
-        self._queue[send] = None
+        self._queue[call] = None
         if self._admitting is None or self._admitting.done():
             self._admitting = asyncio.create_task(self._admit())
 
-    def withdraw(self, send: Send) -> None:
-        del self._queue[send]
+    def withdraw(self, call: Call) -> None:
+        del self._queue[call]
         if not self._queue:
             self.close()
 
@@ -145,17 +147,17 @@ class Limiter:
                 await self._gather()
                 if self.rate:
                     await self.rate.acquire()
-                self._send_next()
+                self._take_slot(now := self._now())
+                self._send_next(now)
 
     async def _gather(self) -> None:
         """Wait until the next call is ready to leave."""
 
-    def _send_next(self) -> None:
-        self._send(self._queue.popitem(last=False)[0])
+    def _send_next(self, now: float) -> None:
+        self._send(self._queue.popitem(last=False)[0], now)
 
-    def _send(self, send: Send) -> None:
+    def _take_slot(self, now: float) -> None:
         self._busy += 1
-        self._last_sent = self._now()
+        self._last_sent = now
         if self._spacing:
-            self.quiet_until = self._last_sent + self._spacing
-        send()
+            self.quiet_until = now + self._spacing

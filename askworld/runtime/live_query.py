@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -21,10 +21,12 @@ SHORTENED = 0.9  # a query that had less than this share of its deadline counts 
 class LiveQuery(PollOwner):
     """A query in progress. What the policy may see of it is in row `row` of the shared episode."""
 
-    def __init__(self, query: Query, limits: Limits, began: float, max_spend: float, lag: LagMonitor) -> None:
+    def __init__(
+        self, query: Query, limits: Limits, began: float, max_spend: float, lag: LagMonitor, on_end: Callable[[], None]
+    ) -> None:
         deadline = limits.deadline
-        super().__init__(began, began + deadline - lag.margin(deadline, began), max_spend)
-        self.query, self.limits, self._lag = query, limits, lag
+        super().__init__(began, began + deadline - lag.margin(deadline, began), max_spend, lag.stalled)
+        self.query, self.limits, self.on_end = query, limits, on_end
         self.row = NO_ROW
         self.polls: dict[int, PendingPoll] = {}  # in flight, by number
         self.unavailable: dict[str, Hindrance] = {}
@@ -34,8 +36,10 @@ class LiveQuery(PollOwner):
         self.gathering = False  # whether it waits for all its polls, not only the next
         self.expired = False
 
-    def stalled(self, now: float) -> float:
-        return self._lag.stalled(now)
+    @property
+    def met_total_cap(self) -> bool:
+        """Whether it had to do without a poll because the world's or the job's money had run out."""
+        return "total spend" in self.unavailable.values()
 
     def clock(self, now: float) -> float:
         """Seconds since it began, as the policy sees them."""
@@ -46,10 +50,9 @@ class LiveQuery(PollOwner):
         # Rounding must not bring it back an instant too soon, or the policy would ask for the same time again.
         self.wake_at = min(self.began + clock + 1e-9, self.due)
 
-    def widen_margin(self, now: float) -> None:
-        """End earlier, if the loop now runs later than when the query began."""
-        deadline = self.limits.deadline
-        self.due = min(self.due, self.began + deadline - self._lag.margin(deadline, now))
+    def widen_margin(self, margin: float) -> None:
+        """Stop waiting at least `margin` seconds before the deadline."""
+        self.due = min(self.due, self.began + self.limits.deadline - margin)
         self.wake_at = min(self.wake_at, self.due)
 
     def result(self, belief: float, reason: Reason, now: float, total_ceiling: float) -> QueryResult:
@@ -59,7 +62,7 @@ class LiveQuery(PollOwner):
         spent, seconds = abs(round(self.account.spent, 9)), rounded(now - self.began)
         limits = self.limits
         # The certificate is for what it could really use: the total cap, or a slow loop, may have left it less.
-        money = spent if "total spend" in self.unavailable.values() else self.account.cap
+        money = spent if self.met_total_cap else self.account.cap
         if money < min(limits.max_spend, total_ceiling):
             limits = limits._replace(max_spend=money)
         if self.due - self.began < SHORTENED * limits.deadline:
@@ -88,6 +91,13 @@ class SharedEpisode:
         for query in queries:
             query.row = self._free.pop()
         self.episode[rows_of(queries)], self.episode.costs = begun, begun.costs
+
+    def update(self, queries: Sequence[LiveQuery], now: float) -> None:
+        """Bring their rows' clocks, spends and counts of polls up to date."""
+        clock, spent, flying = self.episode.clock, self.episode.spent, self.episode.flying
+        for query in queries:
+            row = query.row
+            clock[row], spent[row], flying[row] = query.clock(now), query.account.spent, len(query.polls)
 
     def remove(self, query: LiveQuery) -> None:
         if query.row != NO_ROW:

@@ -11,7 +11,7 @@ from askworld.core.answer import Scores
 from askworld.core.resource import Resource
 from askworld.runtime.clock import running_clock
 from askworld.runtime.identity import PollKey
-from askworld.runtime.outcome import Outcome
+from askworld.runtime.outcome import Outcome, copied
 
 InRange = Callable[[str | None, Scores], bool]  # of a poll's predicate and its response
 
@@ -30,16 +30,16 @@ class ResponseCache:
     """The latest `cache_size` responses, each for `cache_seconds`."""
 
     def __init__(self, resource: Resource) -> None:
-        self._outcomes = TTLCache[PollKey, Outcome, float](resource.cache_size, resource.cache_seconds, running_clock())
+        self._scores = TTLCache[PollKey, Scores, float](resource.cache_size, resource.cache_seconds, running_clock())
 
     def get(self, key: PollKey) -> Scores | None:
-        return None if (outcome := self._outcomes.get(key)) is None else outcome.copy().scores
+        return None if (scores := self._scores.get(key)) is None else copied(scores)
 
     def put(self, key: PollKey, scores: Scores) -> None:
-        self._outcomes[key] = Outcome(scores).copy()
+        self._scores[key] = copied(scores)
 
     def clear(self) -> None:
-        self._outcomes.clear()
+        self._scores.clear()
 
 
 class ResponseMemory:

@@ -15,6 +15,7 @@ from askworld.core.errors import AskWorldError, PollError, RequestError
 from askworld.core.resource import Priced, Request, Resource
 
 PACKAGE = str(Path(__file__).parents[1])
+NUMBERS = (float, int, Real, Decimal, np.bool_)  # the commonest first, as a check for `Real` is slow
 
 
 class Outcome(msgspec.Struct, frozen=True, gc=False):
@@ -42,11 +43,6 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
             return result if isinstance(result, Outcome) else cls(checked(result, request, resource))
         except Exception as error:
             return cls._of_error(error)
-
-    def copy(self) -> "Outcome":
-        """One whose scores are its own, since they end up in an answer that the caller may change."""
-        scores = {about: dict(score) if isinstance(score, dict) else score for about, score in self.scores.items()}
-        return msgspec.structs.replace(self, scores=scores)
 
     @classmethod
     def _of_error(cls, error: BaseException) -> "Outcome":
@@ -83,6 +79,11 @@ def checked(opinion: object, request: Request, resource: Resource) -> Scores:
     return {about: score for about, score in scores.items() if score is not None and resource.serves(about)}
 
 
+def copied(scores: Scores) -> Scores:
+    """Scores of their own, for each answer that a response ends up in, since the caller may change them."""
+    return {about: dict(score) if isinstance(score, dict) else score for about, score in scores.items()}
+
+
 def describe(error: BaseException) -> str:
     """An exception's type, and the line of the source that led to it. Its text may hold a secret, such as a URL."""
     if isinstance(error, AskWorldError):
@@ -104,7 +105,7 @@ def _score(score: object) -> float | dict[str, float] | None:
 
 
 def _number(value: object, what: str) -> float:
-    if not isinstance(value, (float, int, Real, Decimal, np.bool_)):
+    if not isinstance(value, NUMBERS):
         raise PollError(f"a {what} must be a number, not a {type(value).__name__}")
     if not math.isfinite(number := float(value)):
         raise PollError(f"a {what} must be finite, not {number}")

@@ -5,9 +5,10 @@ import itertools
 import math
 from collections.abc import Callable
 from contextvars import copy_context
+from dataclasses import dataclass
 
 from askworld.core.answer import Hindrance, PollTrace
-from askworld.core.resource import Cost, Request, Resource
+from askworld.core.resource import Request, Resource
 from askworld.core.status import PollStatus
 from askworld.runtime.account import SpendAccount
 from askworld.runtime.clock import rounded
@@ -21,46 +22,58 @@ _numbers = itertools.count()
 
 
 class PollOwner:
-    """Whoever wants polls made by the time `due`. Every attempt is charged to `account` and added to `traces`."""
+    """Whoever wants polls made by the time `due`. Every attempt is charged to `account` and added to `traces`.
+
+    `stalled` gives a running sum of the time for which the event loop was too busy to see a response.
+    """
 
     longest_wait = math.inf  # for a resource that takes no calls, where there is no deadline
     insists = False  # it waits when told to, even for a resource that allows no retries
 
-    def __init__(self, began: float, due: float = math.inf, max_spend: float = math.inf) -> None:
-        self.began, self.due = began, due
+    def __init__(
+        self,
+        began: float,
+        due: float = math.inf,
+        max_spend: float = math.inf,
+        stalled: Callable[[float], float] = lambda _: 0.0,
+    ) -> None:
+        self.began, self.due, self.stalled = began, due, stalled
         self.number = next(_numbers)
         self.context = copy_context()  # so that a source sees the caller's context variables
         self.account = SpendAccount(max_spend)
         self.traces: list[PollTrace] = []
 
-    def stalled(self, now: float) -> float:
-        """A running sum of the time for which the event loop was too busy to see a response."""
-        return 0.0
 
-
+@dataclass(slots=True, eq=False)
 class PendingPoll:
     """The state of a poll while a `ResourceClient` works on it. `on_end` is called unless the poll is abandoned."""
 
-    fresh = False  # it must be a real call
-    _waits = 0
+    owner: PollOwner
+    resource: Resource
+    request: Request
+    seconds: float  # that an attempt should take
+    ceiling: float  # of each attempt
+    usual_price: float  # what its owner counts for a call that it stops waiting for
+    on_end: Callable[["PendingPoll"], None]
+    number: int = -1  # in the catalog, if it is a query's
+    fresh: bool = False  # it must be a real call
 
-    def __init__(
-        self, owner: PollOwner, resource: Resource, request: Request, cost: Cost, on_end: Callable[[], None]
-    ) -> None:
-        self.owner, self.resource, self.request, self.on_end = owner, resource, request, on_end
-        self.seconds, self.ceiling = cost  # of each attempt
-        self.usual_price = self.ceiling  # what its owner counts for a call that it stops waiting for
-        self.mean_price = 0.0  # of such polls whatever their quotes, as planned at its launch
-        self.trace: PollTrace | None = None  # of the latest attempt; None if none was sent
-        self.hindrance: Hindrance | None = None  # why an attempt was not sent
-        self.sent_at: float | None = None  # of the attempt in flight
-        self.pays = False  # whether the latest attempt made a call of its own, rather than share one
-        self.took = 0.0  # the seconds of the latest attempt, less those that the loop lost
-        self.timer: asyncio.TimerHandle | None = None  # until it retries, or stops queueing
-        self._attempts, self._stalled_before = 1, 0.0
-        self._adaptations = 0
+    mean_price: float = 0.0  # of such polls whatever their quotes, as planned at its launch
+    trace: PollTrace | None = None  # of the latest attempt; None if none was sent
+    hindrance: Hindrance | None = None  # why an attempt was not sent
+    sent_at: float | None = None  # of the attempt in flight
+    pays: bool = False  # whether the latest attempt made a call of its own, rather than share one
+    took: float = 0.0  # the seconds of the latest attempt, less those that the loop lost
+    timer: asyncio.TimerHandle | None = None  # until it retries, or stops queueing
+    _attempts: int = 1
+    _adaptations: int = 0
+    _waits: int = 0
+    _reserved: float = 0.0
+    _stalled_before: float = 0.0
+
+    def __post_init__(self) -> None:
         self._reserved = self.ceiling
-        owner.account.charge(self.ceiling)  # the episode has checked that it fits
+        self.owner.account.charge(self.ceiling)  # the episode has checked that it fits
 
     def patience(self, now: float) -> float:
         """How long it may queue. Not to the last moment: under load, every call would then go out too late."""
@@ -95,7 +108,7 @@ class PendingPoll:
             self.trace.refused_request, self.trace.maybe_miss = outcome.refused_request, outcome.maybe_miss
             self.end_attempt(now, "ok" if outcome.error is None else "error", outcome.price)
 
-    def retry_delay(self, now: float, outcome: Outcome, *, waits: bool = False) -> float | None:
+    def retry_delay(self, now: float, outcome: Outcome, *, waits: bool) -> float | None:
         """Decide on a retry: it takes a failure that may pass, an attempt to spare, time, and money, which it reserves.
 
         One that `waits` as it was told to needs no attempt to spare. Returns the seconds to wait first, or None to
@@ -123,7 +136,8 @@ class PendingPoll:
         return self._own_seconds(self.sent_at, now) > max(overdue, (now - self.sent_at) / 2)
 
     def _own_seconds(self, sent_at: float, now: float) -> float:
-        return max(0.0, now - sent_at - (self.owner.stalled(now) - self._stalled_before))
+        seconds = now - sent_at - (self.owner.stalled(now) - self._stalled_before)
+        return seconds if seconds > 0 else 0.0
 
     def _stop_timer(self) -> None:
         if self.timer is not None:

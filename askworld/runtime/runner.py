@@ -27,9 +27,10 @@ class SourceRunner:
     def __init__(self, resource: Resource) -> None:
         assert isinstance(resource.source, Source)
         self.resource, self.source = resource, resource.source
+        self.name = f"askworld-{resource.name}"  # of its tasks and threads
         self.loop = asyncio.get_running_loop()
         self.call: Callable[[Any], Any] = self.source.poll_many if resource.batch_size > 1 else self.source.poll
-        self.threads = None if inspect.iscoroutinefunction(self.call) else DaemonThreads(resource.name)
+        self.threads = None if inspect.iscoroutinefunction(self.call) else DaemonThreads(self.name)
         self.tasks: set[asyncio.Task[None]] = set()
         self.unsettled = UnsettledCalls(tells_departure=self.source.tells_departure)
 
@@ -112,8 +113,9 @@ class SourceTask:
             self._end(result)
 
     def _continue(self, begun: Awaitable[object] | None) -> None:
-        self._task = self._runner.loop.create_task(self._await(begun), context=self._context)
-        self._runner.tasks.add(self._task)
+        runner = self._runner
+        self._task = runner.loop.create_task(self._await(begun), name=runner.name, context=self._context)
+        runner.tasks.add(self._task)
 
     async def _await(self, begun: Awaitable[object] | None) -> None:
         try:

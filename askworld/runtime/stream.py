@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import math
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from functools import partial
 
@@ -26,12 +27,18 @@ async def stream(
     on_result: Callable[[int, QueryResult], None] | None = None,
 ) -> AsyncGenerator[QueryResult]:
     """Each result, under the `limits` of its predicate. An error in `queries` comes after the results before it."""
-    started: asyncio.Queue[asyncio.Future[QueryResult] | None] = asyncio.Queue()
+    unread: deque[asyncio.Future[QueryResult]] = deque()
     faults: list[Exception] = []
-    running, unread = asyncio.Semaphore(at_once), asyncio.Semaphore(READ_AHEAD * at_once)
+    running = 0
+    # Plain counts and two events, as a queue and semaphores would do work for each query, and not for each turn.
+    has_room, has_news = asyncio.Event(), asyncio.Event()
+
+    def ended() -> None:
+        nonlocal running
+        running -= 1
+        has_room.set()
 
     def report(place: int, result: asyncio.Future[QueryResult]) -> None:
-        running.release()
         if on_result is not None and not result.cancelled() and result.exception() is None:
             try:
                 on_result(place, result.result())
@@ -39,37 +46,44 @@ async def stream(
                 faults.append(error)
 
     async def feed() -> None:
+        nonlocal running
         places = itertools.count()
-        try:
-            async for query in queries:
-                await unread.acquire()
-                await running.acquire()
-                while pause := _hold_off(engine, (current := limits(query.predicate)).deadline):
-                    await asyncio.sleep(pause)
-                result = engine.start(query, current, engine.now())
+        async for query in queries:
+            while running >= at_once or len(unread) >= READ_AHEAD * at_once:
+                has_room.clear()
+                await has_room.wait()
+                await asyncio.sleep(0)  # so that the latest results are taken in before more queries start
+            while pause := _hold_off(engine, (current := limits(query.predicate)).deadline):
+                await asyncio.sleep(pause)
+            unread.append(result := engine.start(query, current, engine.now(), ended))
+            if on_result is not None:
                 result.add_done_callback(partial(report, next(places)))
-                started.put_nowait(result)
-        finally:
-            started.put_nowait(None)
+            running += 1
+            has_news.set()
 
     # A task of its own, so that answers come out while a slow input is awaited.
     feeder = asyncio.create_task(feed())
+    feeder.add_done_callback(lambda _: has_news.set())
     try:
-        while item := await started.get():
-            result = await item
+        while unread or not feeder.done():
+            if not unread:
+                has_news.clear()
+                await has_news.wait()
+                continue
+            result = await unread[0]
             if faults:
                 raise faults[0]
             yield result
-            unread.release()
+            unread.popleft()
+            has_room.set()
         await feeder
         await asyncio.sleep(0)  # for the last results' `report`
         if faults:
             raise faults[0]
     finally:
         _discard(feeder)
-        while not started.empty():
-            if item := started.get_nowait():
-                _discard(item)
+        for future in unread:
+            _discard(future)
 
 
 def _hold_off(engine: Engine, deadline: float) -> float:

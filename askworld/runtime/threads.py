@@ -15,7 +15,7 @@ class DaemonThreads:
     """Runs each job at once, on a daemon thread that is kept for the next. The caller bounds the number of jobs."""
 
     def __init__(self, name: str) -> None:
-        self._name = f"askworld-{name}"
+        self._name = name
         self._loop = asyncio.get_running_loop()
         self._jobs: SimpleQueue[tuple[Work, Done] | None] = SimpleQueue()
         self._results: deque[tuple[Done, object]] = deque()

@@ -1,10 +1,10 @@
 """What becomes of a call that has left, once no poll waits for it."""
 
 import asyncio
-from contextlib import suppress
 
 from askworld.core.resource import Source
 from askworld.runtime.call import Call
+from askworld.runtime.clock import wait_at_most
 from askworld.runtime.runner import GRACE
 
 LONGEST_PROBE = 10.0
@@ -50,7 +50,5 @@ class UnawaitedCalls:
         """Wait a while for the calls whose real price is yet to come."""
         if self._heard:
             self._silence.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(LAST_HEARING):
-                    await self._silence.wait()
+            await wait_at_most(LAST_HEARING, self._silence)
             self._heard.clear()

@@ -88,6 +88,7 @@ async def _serve(opening: AbstractAsyncContextManager[World], settings: ServerSe
 
 
 def make_app(world: World, settings: ServerSettings) -> web.Application:
+    """The routes `/ask`, `/healthz`, `/metrics` and `/openapi.json`, over a world that the caller keeps open."""
     routes = Routes(world, settings)
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     app.router.add_post("/ask", routes.ask)
@@ -98,6 +99,8 @@ def make_app(world: World, settings: ServerSettings) -> web.Application:
 
 
 class Routes:
+    """A handler for each route, with the counts that they share."""
+
     def __init__(self, world: World, settings: ServerSettings) -> None:
         self._world, self._settings = world, settings
         self._defaults = {name: value for name, value in settings.budget.items() if value is not None}

@@ -26,6 +26,9 @@ class ServerMetrics:
         def histogram(name: str, text: str, *labels: str) -> Histogram:
             return Histogram(name, text, labels, "askworld", registry=registry, buckets=BUCKETS)
 
+        def gauge(name: str, text: str, *labels: str) -> Gauge:
+            return Gauge(name, text, labels, "askworld", registry=registry)
+
         self.refusals = counter("refusals", "Requests that got no answer.", "status")
         self._answers = counter("answers", "Queries answered.", "verdict", "reason")
         self._polls = counter("polls", "Polls launched.", "resource", "status")
@@ -33,19 +36,13 @@ class ServerMetrics:
         self._unavailable = counter("unavailable", "Queries that had to do without a resource.", "resource", "why")
         self._seconds = histogram("answer_seconds", "Time to an answer.")
         self._poll_seconds = cache(histogram("poll_seconds", "Time to a response.", "resource").labels)
-        self._failing = Gauge("askworld_failing", "1 while its breaker is open.", ["resource"], registry=registry)
-        self._changed = Gauge(
-            "askworld_changed",
-            f"1 while it is unlike its recording; {advice(['RESOURCE'])}.",
-            ["resource"],
-            registry=registry,
-        )
-        Gauge("askworld_running", "Queries in progress.", registry=registry).set_function(running)
-        Gauge("askworld_spent", "The sum that the total cap counts.", registry=registry).set_function(
-            lambda: world.spent
-        )
+        self._failing = gauge("failing", "1 while its breaker is open.", "resource")
+        self._changed = gauge("changed", f"1 while it is unlike its recording; {advice(['RESOURCE'])}.", "resource")
+        gauge("running", "Queries in progress.").set_function(running)
+        gauge("spent", "The sum that the total cap counts.").set_function(lambda: world.spent)
 
     def count(self, answer: Answer) -> None:
+        """Add an answer and its polls to the counters."""
         self._answers(answer.verdict, answer.reason).inc()
         self._seconds.observe(answer.seconds)
         for poll in answer.polls:
@@ -57,6 +54,7 @@ class ServerMetrics:
             self._unavailable(resource, why).inc()
 
     def text(self) -> bytes:
+        """The page for `/metrics`."""
         for resource in self._world.model.catalog.resources:
             self._failing.labels(resource).set(resource in self._world.failing)
             self._changed.labels(resource).set(resource in self._world.changed_resources)

@@ -36,6 +36,7 @@ class Ask(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     stream: Annotated[str | None, Meta(description="Names traffic whose base rate is its own.")] = None
 
     def budget(self) -> dict[str, Any]:
+        """The budget options that it sets."""
         return {name: value for name in self.__struct_fields__[3:] if (value := getattr(self, name)) is not None}
 
 
@@ -55,6 +56,7 @@ class Health(msgspec.Struct, omit_defaults=True):
 
 
 def openapi(predicates: tuple[str, ...], *, needs_token: bool) -> dict[str, Any]:
+    """The OpenAPI document of a server that answers for these predicates."""
     (ask, answer, refusal, health), schemas = msgspec.json.schema_components(
         [Ask, Answer, Refusal, Health], ref_template="#/components/schemas/{name}"
     )

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, aclosing
-from itertools import chain
+from functools import partial
 from queue import SimpleQueue
 from typing import Unpack
 
@@ -53,6 +53,14 @@ class BlockingWorld:
         """See `World.ask_many`."""
         inbox: asyncio.Queue[QueryLike] = asyncio.Queue()
         outbox: SimpleQueue[Answer | None] = SimpleQueue()
+        faults: list[Exception] = []
+
+        def read() -> Iterator[QueryLike]:
+            try:
+                yield from each_item(queries)
+            except Exception as error:  # it must wait for the answers before it, which are paid for
+                faults.append(error)
+            yield END
 
         async def items() -> AsyncIterator[QueryLike]:
             while (item := await inbox.get()) is not END:
@@ -68,12 +76,15 @@ class BlockingWorld:
         try:
             # The input is read on this thread: it may block, or be a database cursor that no other thread may use.
             ahead = 0
-            for item in chain(each_item(queries), [END]):
-                self._background.loop.call_soon_threadsafe(inbox.put_nowait, item)
+            for item in read():
+                self._background.call_soon(partial(inbox.put_nowait, item))
                 ahead += 1
                 while item is END or ahead > READ_AHEAD * at_once or not outbox.empty():
                     if (answer := outbox.get()) is None:
-                        return running.result()
+                        self._background.result(running)
+                        if faults:
+                            raise faults[0]
+                        return
                     ahead -= 1
                     yield answer
                     self._background.home.check()

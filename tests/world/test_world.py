@@ -286,3 +286,28 @@ def test_blocking_ask_many_reads_its_input_lazily_on_the_callers_thread():
         answers = itertools.islice(world.ask_many(database.execute(endless), at_once=4), 200)
         assert [answer.instance for answer in answers] == [str(number) for number in range(200)]
         assert world.spent < 250
+
+
+def test_a_blocking_world_gives_the_answers_before_a_fault_in_its_input():
+    def queries():
+        yield from numbered(3)
+        raise OSError("the cursor broke")
+
+    with world_of(resource(Probe(seconds=0.01))) as world:
+        answers = world.ask_many(queries())
+        assert [answer.instance for answer in itertools.islice(answers, 3)] == ["0", "1", "2"]
+        with pytest.raises(OSError, match="cursor"):
+            next(answers)
+
+
+@pytest.mark.parametrize("before", [0, 5])
+def test_closing_a_blocking_world_ends_its_streams_with_a_query_error(before):
+    with world_of(resource(Probe())) as world:
+
+        def queries():
+            yield from numbered(before)
+            world.close()
+            yield from numbered()
+
+        with pytest.raises(QueryError, match="closed"):
+            list(world.ask_many(queries()))

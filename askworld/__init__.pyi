@@ -1,5 +1,6 @@
 from .core.agent import Agent as Agent
 from .core.answer import Answer as Answer
+from .core.answer import Candidate as Candidate
 from .core.answer import PollTrace as PollTrace
 from .core.episode import Episode as Episode
 from .core.errors import AskWorldError as AskWorldError
@@ -14,6 +15,8 @@ from .core.policy import Decision as Decision
 from .core.policy import Policy as Policy
 from .core.query import BudgetOptions as BudgetOptions
 from .core.query import Query as Query
+from .core.question import Proposal as Proposal
+from .core.question import Question as Question
 from .core.recording import Recording as Recording
 from .core.resource import Cost as Cost
 from .core.resource import Priced as Priced

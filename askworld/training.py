@@ -1,6 +1,7 @@
 """Recording in, model out."""
 
 import logging
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from askworld.certify.expected import ExpectedResponses
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.agent import Agent, HeldOut, Trained
 from askworld.core.checked_policy import CheckedPolicy
-from askworld.core.errors import DataError, QueryError
+from askworld.core.errors import DataError, ModelError, QueryError, listed
 from askworld.core.query import Limits
 from askworld.core.recording import Recording, training_labels
 from askworld.core.replay import replay
@@ -34,13 +35,15 @@ def train(recording: RecordingSource, agent: str | Agent = DEFAULT_AGENT, seed: 
 
     Raises:
         DataError: The recording cannot be read, has too few labels of a class, or has no response.
-        ModelError: The agent's beliefs are not probabilities.
+        ModelError: The agent's beliefs are not probabilities, or it knows only yes/no and a predicate takes a value.
         PluginError: There is no such agent.
     """
     if not 0 <= seed < 2**32:
         raise QueryError(f"seed must be from 0 to {2**32 - 1}, not {seed}")
     learner = registry().agents[agent]() if isinstance(agent, str) else agent
     data = training_labels(read_recording(recording))
+    if not learner.answers_values and (names := list(compress(data.catalog.predicates, data.catalog.takes_value))):
+        raise ModelError(f"agent {learner.name!r} knows only yes/no, and so cannot answer {listed(names)}")
     _check_responses(data)
     if note := data.drawn_note():
         log.warning("%s", note)
@@ -69,7 +72,7 @@ def assemble(agent: str, recording: Recording, trained: Trained) -> Model:
     replay(CheckedPolicy(trained.policy, agent), some_labels, Limits())
     checked = [HeldOut(CheckedPolicy(policy, agent), unseen) for policy, unseen in trained.held_out]
     held_out, sample = HeldOutEpisodes.measure(checked), label_hashes(recording)[:LABELS_SAMPLED]
-    expected = ExpectedResponses.fit(recording, trained.policy, held_out.prior(len(recording.catalog.predicates)))
+    expected = ExpectedResponses.fit(recording, trained.policy, held_out.prior(recording.catalog))
     return Model(agent, recording.catalog, recording.latency, trained.policy, held_out, expected, sample)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from askworld.agents.base import DataclassPolicy
 from askworld.core.arrays import Bools, Ints
 from askworld.core.episode import LAUNCH, Episode, amounts_at
-from askworld.core.policy import Decision, Integrator
+from askworld.core.policy import Decision, Integrator, beliefs_of
 
 END = -1  # pads an order that leaves some polls out
 
@@ -39,7 +39,8 @@ class OrderedPolicy(DataclassPolicy):
             )
             launch.put(cells[fits], True)
         # Asking again lets a cheaper poll further down take the place of one that did not fit.
-        return Decision(self.integrator.belief(episode), launch, np.full(len(episode), LAUNCH))
+        belief, candidates = beliefs_of(self.integrator, episode)
+        return Decision(belief, launch, np.full(len(episode), LAUNCH), candidates=candidates)
 
 
 def _tighter_axis(episode: Episode, legal: Bools) -> Ints:

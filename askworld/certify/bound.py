@@ -10,6 +10,7 @@ from askworld.core.arrays import Bools, Floats, Ints, sigmoid
 RISK = 0.1
 THRESHOLDS = np.arange(1, 161) / 16  # in log-odds, rising
 TAIL_TERMS = 256
+MORE_IF_ERRING = ", and several times that unless the sources never err"
 
 
 def certified_threshold(odds: Floats, right: Bools, instance: Ints, precision: float) -> float:
@@ -62,7 +63,7 @@ def calls_needed(precision: float) -> int:
 def what_labels_certify(positives: int, negatives: int, precision: tuple[float, float] | None) -> str:
     """One line on the best precision that this many held-out labels could show, and how many `precision` needs."""
     counts = {"yes": positives, "no": negatives}
-    best = {side: math.floor(1000 * RISK ** (1 / count)) / 1000 if count else 0 for side, count in counts.items()}
+    best = {side: _best_precision(count) for side, count in counts.items()}
     line = (
         f"{positives:,} yes and {negatives:,} no labels can certify a precision of at most"
         f' {best["yes"]:g} for "yes" and {best["no"]:g} for "no"'
@@ -70,8 +71,20 @@ def what_labels_certify(positives: int, negatives: int, precision: tuple[float, 
     for side, wanted in zip(counts, precision or (), strict=False):
         if counts[side] < calls_needed(wanted):
             line += f'; {wanted:g} for "{side}" needs at least {calls_needed(wanted):,} {side} labels'
-            line += ", and several times that unless the sources never err"
+            line += MORE_IF_ERRING
     return line
+
+
+def what_value_labels_certify(labels: int, precision: float | None) -> str:
+    """The same line, for labels of choices and open values."""
+    line = f"{labels:,} labelled values can certify a precision of at most {_best_precision(labels):g}"
+    if precision and labels < calls_needed(precision):
+        line += f"; {precision:g} needs at least {calls_needed(precision):,}{MORE_IF_ERRING}"
+    return line
+
+
+def _best_precision(calls: int) -> float:
+    return math.floor(1000 * RISK ** (1 / calls)) / 1000 if calls else 0
 
 
 def binomial_tail(errors: Floats, calls: Floats, rate: float) -> Floats:

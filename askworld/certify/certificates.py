@@ -7,7 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from askworld.certify.bound import THRESHOLDS, calls_needed, certified_threshold, what_labels_certify
+from askworld.certify.bound import (
+    THRESHOLDS,
+    calls_needed,
+    certified_threshold,
+    what_labels_certify,
+    what_value_labels_certify,
+)
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.arrays import Floats, logit, sigmoid
 from askworld.core.catalog import Catalog
@@ -19,15 +25,17 @@ from askworld.core.resource import Terms
 # Polling stops this far, in log-odds, past the precision. Calls that are surer than they need be are what lets
 # the certificate cover less sure ones.
 SETTLING_MARGIN = 1.5
-# Sure calls may carry doubtful ones, but none whose own odds are under the precision's by more than this factor.
+# Sure calls may carry doubtful ones, but no yes or no whose own odds are under the precision's by more than this
+# factor. A value must be likelier than not.
 LEEWAY = math.log(2.5)
 HELD_OUT_CALLS = 30  # what the held-out calls count for, beside a caller's recent ones
-SIDES = ("yes", "no")
+SIDES = ("yes", "no", "value")  # what is certified apart: the two verdicts, and the values of all other predicates
+VALUE = SIDES.index("value")
 BIN_FLOORS = np.append(0, THRESHOLDS)
 BIN_DOUBT = sigmoid(-BIN_FLOORS - 1 / 32)
 PRECISIONS = (*(np.arange(50, 100) / 100).tolist(), 0.995, 0.999)
 
-Demands = tuple[float, float]  # the precision that "yes" and "no" must have among the labels, as log-odds
+Demands = dict[int, float]  # for each side that a predicate has: the precision it needs among the labels, as log-odds
 
 
 class Certificate(NamedTuple):
@@ -50,6 +58,9 @@ class Certificates:
     def __init__(self, catalog: Catalog, held_out: HeldOutEpisodes, resources: Mapping[str, Terms]) -> None:
         """`resources` are those that will be polled."""
         self._held_out = held_out
+        is_value = catalog.takes_value[held_out.predicate]
+        self._episodes = ~is_value, ~is_value, is_value  # of each side
+        self._sides = sorted({side for each in set(catalog.takes_value.tolist()) for side in sides_of(each)})
         self.edited = catalog.edited_resources(resources)
         now, then = (Costs.declared(catalog, terms) for terms in (resources, catalog.resources))
         # The grid is in the recorded costs. If those changed unevenly, a limit could stand for either extreme.
@@ -68,7 +79,7 @@ class Certificates:
         """The precision up to which all are certified with no budget, and the share of queries then called; or 0, 0."""
         found = 0.0, 0.0
         for precision in PRECISIONS:
-            demands = (float(logit(precision)),) * 2
+            demands = dict.fromkeys(sides_of(side == VALUE), float(logit(precision)))
             if (certificate := self.get(side, demands, settling(Limits(), demands))) is None:
                 break
             found = precision, certificate.coverage
@@ -76,9 +87,9 @@ class Certificates:
 
     def summary(self) -> str:
         """One line on what the model can promise."""
-        highest = zip(SIDES, map(self.highest, range(len(SIDES))), strict=True)
+        highest = ((_named(side), self.highest(side)) for side in self._sides)
         parts = (
-            f'up to {precision:g} for "{side}" (on {coverage:.0%} of queries)' if precision else f'none for "{side}"'
+            f"up to {precision:g} for {side} (on {coverage:.0%} of queries)" if precision else f"none for {side}"
             for side, (precision, coverage) in highest
         )
         return f"With no budget, it certifies a precision of {' and '.join(parts)}."
@@ -87,15 +98,16 @@ class Certificates:
         if self.edited:
             return f"the scoring settings of {listed(self.edited)} changed since recording; record and train again"
         needed = probability_of(demands[side])
-        positives = int(self._held_out.truth.sum())
-        counts = positives, len(self._held_out.truth) - positives
-        why = f'the held-out labels do not show a precision of {wanted:g} for "{SIDES[side]}" under this budget'
+        counts = [int((own & (self._held_out.truth != (each == 1))).sum()) for each, own in enumerate(self._episodes)]
+        why = f"the held-out labels do not show a precision of {wanted:g} for {_named(side)} under this budget"
         if not math.isclose(needed, wanted):
             why += f" and base rate, which takes {needed:.4g} among the labels"
         if counts[side] >= calls_needed(needed):
             return f"{why}; try a lower precision, a larger budget or more labels"
-        yes, no = (round(probability_of(demand), 6) for demand in demands)
-        return f"{why}: {what_labels_certify(*counts, (yes, no))}"
+        if side == VALUE:
+            return f"{why}: {what_value_labels_certify(counts[side], round(needed, 6))}"
+        yes, no = (round(probability_of(demand), 6) for demand in demands.values())
+        return f"{why}: {what_labels_certify(counts[0], counts[1], (yes, no))}"
 
     def _find_points(self, deadline: float, max_spend: float, concurrency: float, mean_spend: float) -> tuple[str, ...]:
         recorded = (
@@ -104,25 +116,32 @@ class Certificates:
         return tuple(sorted({point for each in recorded for point in self._held_out.points_around(each)}))
 
     def _certify(self, side: int, demand: float, points: tuple[str, ...], yes: float, no: float) -> Certificate | None:
-        episodes, sign = self._held_out, -1 if side else 1
+        episodes, own, is_no = self._held_out, self._episodes[side], SIDES[side] == "no"
         # The levels are sixteenths, which the round trip through a probability blurs.
         settle_yes, settle_no = (round(16 * float(logit(level))) / 16 for level in (yes, no))
-        ends = [sign * episodes.paths[point].stopped(settle_yes, settle_no) for point in points]
-        right, precision = episodes.truth != side, probability_of(demand)
-        threshold = max(certified_threshold(odds, right, episodes.instance, precision) for odds in ends)
-        first = int(BIN_FLOORS.searchsorted(min(max(threshold, demand - LEEWAY), BIN_FLOORS[-1])))
-        calls = binned(np.concatenate(ends))
+        stops = (episodes.paths[point].stopped(settle_yes, settle_no) for point in points)
+        ends = [((-odds if is_no else odds)[own], right[own] != is_no) for odds, right in stops]
+        precision = probability_of(demand)
+        threshold = max(certified_threshold(odds, right, episodes.instance[own], precision) for odds, right in ends)
+        least = 0 if side == VALUE else demand - LEEWAY
+        first = int(BIN_FLOORS.searchsorted(min(max(threshold, least), BIN_FLOORS[-1])))
+        calls = binned(np.concatenate([odds for odds, _ in ends]))
         if threshold == math.inf or not calls[first:].any():
             return None
-        coverage = calls[first:].sum() / (len(ends) * len(right))
+        coverage = calls[first:].sum() / (len(ends) * own.sum())
         doubt = max(1 - precision, _doubt(calls)[first]) * (1 + 1e-9)
         return Certificate(first, calls / calls.sum(), doubt, float(coverage))
 
 
 def settling(limits: Limits, demands: Demands) -> Limits:
     """The limits, with the beliefs at which polling stops."""
-    yes, no = (min(max(math.ceil(4 * (each + SETTLING_MARGIN)) / 4, SETTLING_MARGIN), 12) for each in demands)
-    return limits._replace(settle_yes=probability_of(yes), settle_no=probability_of(-no))
+    yes, *no = (min(max(math.ceil(4 * (each + SETTLING_MARGIN)) / 4, SETTLING_MARGIN), 12) for each in demands.values())
+    return limits._replace(settle_yes=probability_of(yes), settle_no=probability_of(-no[0]) if no else -math.inf)
+
+
+def sides_of(takes_value: bool) -> tuple[int, ...]:
+    """The sides that a predicate has."""
+    return (VALUE,) if takes_value else (0, 1)
 
 
 def probability_of(odds: float) -> float:
@@ -132,6 +151,10 @@ def probability_of(odds: float) -> float:
 def binned(odds: Floats) -> Floats:
     """[BIN_FLOORS]: how many of the calls fall in each bin."""
     return np.bincount(THRESHOLDS.searchsorted(odds[odds > 0], side="right"), minlength=len(BIN_FLOORS)).astype(float)
+
+
+def _named(side: int) -> str:
+    return "values" if side == VALUE else f'"{SIDES[side]}"'
 
 
 def _doubt(calls: Floats) -> Floats:

@@ -82,15 +82,13 @@ class ChangeTest:
             if any_paired and (symbols[group, trusted] == UNHEARD).all():
                 gain[-1, self._paired] = 0  # with no witness, some base rate would clear either
             evidence = _advance(self._sums, gain, most)
-            if (strongest := (evidence * trusted).max(initial=0)) >= ALARM:
-                suspects = trusted & (evidence >= strongest - NEARLY)
-                if suspects.sum() == 1 or strongest >= 2 * ALARM:  # else wait a little, to tell them apart
-                    accuser = self._sole_accuser(suspects, trusted)
-                    self._sums[:, trusted & ~suspects] = 0  # their evidence was measured against the ones that changed
-                    if accuser.any():
-                        self._sums[-1, suspects | accuser] = ALARM  # it takes a third resource to clear either
-                        self._paired |= suspects | accuser
-                    return tested * GROUP, evidence, suspects | accuser
+            if (against := evidence * trusted).max(initial=0) >= ALARM and (suspects := suspects_among(against)).any():
+                accuser = self._sole_accuser(suspects, trusted)
+                self._sums[:, trusted & ~suspects] = 0  # their evidence was measured against the ones that changed
+                if accuser.any():
+                    self._sums[-1, suspects | accuser] = ALARM  # it takes a third resource to clear either
+                    self._paired |= suspects | accuser
+                return tested * GROUP, evidence, suspects | accuser
         return len(symbols), evidence, np.zeros_like(trusted)
 
     def misfit(self, predicate: Ints, symbols: Ints, truth: Bools, weight: Floats) -> Floats:
@@ -186,6 +184,12 @@ class ChangeTest:
         for number in np.flatnonzero((symbols != UNHEARD).any(axis=0)).tolist():
             joint *= self._relative[number].take(symbols[:, number], axis=0)
         return joint
+
+
+def suspects_among(evidence: Floats) -> Bools:
+    """Those to blame for an alarm. If several are close, none is until more evidence has failed to tell them apart."""
+    suspects = evidence >= evidence.max() - NEARLY
+    return np.asarray(suspects & (suspects.sum() == 1 or evidence.max() >= 2 * ALARM))
 
 
 def _advance(sums: Floats, gain: Floats, most: Floats | float) -> Floats:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from askworld.certify.agreement import AgreementModel
 from askworld.certify.change_test import ChangeTest
 from askworld.certify.ranges import ScoreRanges, scales
 from askworld.certify.response_model import ResponseModel, balanced_sample, symbols_of
@@ -23,19 +24,24 @@ ROUGH_SHARE = 0.15  # a feature is continuous if no one value had more than this
 ROUGH_STUCK = 0.3  # which another base rate can raise to about this
 
 
+NO_AGREEMENT = AgreementModel({}, {}, {}, {})
+
+
 class ExpectedResponses(NamedTuple):
-    """The range that each score must be in, and the model that the stream of them must fit."""
+    """The range that each score must be in, and the models that the stream of responses must fit."""
 
     ranges: ScoreRanges
     stream: ResponseModel
     graded: list[str]  # the resources that gave scores other than 0 and 1
+    agreement: AgreementModel = NO_AGREEMENT
 
     @classmethod
     def fit(cls, recording: Recording, policy: Policy, prior: Floats) -> Self:
         """`prior` is each predicate's share of yes, as the change test will be told it."""
-        stream = ResponseModel.fit(recording)
-        stream = replace(stream, misfit=_misfit(stream, recording, policy, prior))
-        return cls(ScoreRanges.fit(recording), stream, sorted(recording.graded_resources()))
+        stream = ResponseModel.fit(two_sided := _easy_as_true(recording))
+        stream = replace(stream, misfit=_misfit(stream, two_sided, policy, prior))
+        agreement = AgreementModel.fit(recording) if recording.catalog.takes_value.any() else NO_AGREEMENT
+        return cls(ScoreRanges.fit(recording), stream, sorted(recording.graded_resources()), agreement)
 
     @classmethod
     def anything(cls, catalog: Catalog) -> Self:
@@ -65,17 +71,31 @@ class ExpectedResponses(NamedTuple):
         return cls(ranges, ResponseModel.without_labels(catalog, continuous, ROUGH_STUCK), sorted(names))
 
     def state(self) -> State:
-        return {"ranges": self.ranges.state(), "stream": self.stream.state(), "graded": self.graded}
+        parts = {name: getattr(self, name).state() for name in ("ranges", "stream", "agreement")}
+        return parts | {"graded": self.graded}
 
     @classmethod
     def load(cls, state: State, catalog: Catalog) -> Self:
-        return cls(ScoreRanges(catalog, **state["ranges"]), ResponseModel.load(state["stream"]), state["graded"])
+        ranges, stream = ScoreRanges(catalog, **state["ranges"]), ResponseModel.load(state["stream"])
+        return cls(ranges, stream, state["graded"], AgreementModel(**state["agreement"]))
+
+
+def _easy_as_true(recording: Recording) -> Recording:
+    """The easier half of the queries that take a value count as true, so harder traffic is only another base rate."""
+    labels = recording.labels
+    if not (takes_value := recording.catalog.takes_value[labels.predicate]).any():
+        return recording
+    right = (recording.value_codes(labels.instance) == recording.label_codes[:, None]).sum(
+        axis=1
+    ) + recording.label_draws
+    truth = np.where(takes_value, right > np.median(right[takes_value]), labels.truth)
+    return replace(recording.subset(np.arange(len(recording))), labels=labels._replace(truth=truth))
 
 
 def _misfit(model: ResponseModel, recording: Recording, policy: Policy, prior: Floats) -> Floats:
     """The worst `ChangeTest.misfit` of the polls that the policy makes, over budgets of every kind."""
     sample, test = balanced_sample(recording, MISFIT_LABELS), ChangeTest(model, prior)
-    _, predicate, truth, _ = sample.labels
+    predicate, truth = sample.labels.predicate, sample.labels.truth
     weight = (np.bincount(recording.labels.truth, minlength=2) / np.bincount(truth, minlength=2).clip(1))[truth * 1]
     runs = [replay(policy, sample, Limits(1e9))]
     spend, seconds = float(runs[0].spent.mean()), float(recording.costs.seconds.max())

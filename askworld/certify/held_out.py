@@ -9,8 +9,11 @@ import numpy as np
 
 from askworld.core.agent import HeldOut
 from askworld.core.arrays import Bools, Floats, Ints, State, logit
+from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
 from askworld.core.query import Limits
+from askworld.core.question import NO_VALUE
+from askworld.core.recording import yes_shares
 from askworld.core.replay import Replay, replay
 from askworld.progress import progress
 
@@ -27,6 +30,7 @@ class BeliefPaths(NamedTuple):
 
     length: Ints  # [episodes]; zero if no response arrived
     ticks: Ints  # all episodes end to end
+    right: Bools  # whether what each belief was in is so: "yes", or the candidate that led
 
     @classmethod
     def of(cls, result: Replay) -> "BeliefPaths":
@@ -37,19 +41,21 @@ class BeliefPaths(NamedTuple):
         keep = np.diff(episode, append=-1) != 0
         for signed in lift + ticks, lift - ticks:
             keep |= np.diff(np.maximum.accumulate(signed), prepend=-(1 << 14)) > 0
+        right = (result.leaders == result.recording.label_codes[episode]) & (result.leaders != NO_VALUE)
         length = np.bincount(episode[keep], minlength=len(result.belief))
-        return cls(length.astype(np.int16), ticks[keep].astype(np.int16))
+        return cls(length.astype(np.int16), ticks[keep].astype(np.int16), right[keep])
 
-    def stopped(self, settle_yes: float, settle_no: float) -> Floats:
-        """The log-odds at which each episode ends if it stops on reaching either level; NaN with no response."""
+    def stopped(self, settle_yes: float, settle_no: float) -> tuple[Floats, Bools]:
+        """The log-odds, NaN with no response, and `right`, where each episode ends if it stops at either level."""
         odds, ends = self.ticks / TICKS, self.length.cumsum(dtype=np.intp)
         responded = self.length > 0
         stop = (odds >= settle_yes) | (odds <= settle_no)
         stop[ends[responded] - 1] = True
         stops = np.flatnonzero(stop)
-        final = np.full(len(ends), np.nan)
-        final[responded] = odds[stops[stops.searchsorted((ends - self.length)[responded])]]
-        return final
+        final, right = np.full(len(ends), np.nan), np.zeros(len(ends), dtype=bool)
+        last = stops[stops.searchsorted((ends - self.length)[responded])]
+        final[responded], right[responded] = odds[last], self.right[last]
+        return final, right
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +66,14 @@ class HeldOutEpisodes:
     predicate: Ints
     instance: Ints  # only to tell which episodes share one
     levels: dict[str, list[float]]  # by axis, rising
-    paths: dict[
-        str, BeliefPaths
-    ]  # by point: "free" for no limit, else such as "max_spend 3" for an axis's fourth level
+    paths: dict[str, BeliefPaths]  # by point: "free" for no limit, or such as "max_spend 3" for an axis's fourth level
 
     @classmethod
     def measure(cls, held_out: Sequence[HeldOut]) -> Self:
         """Replay the held-out labels at every point. With none, nothing can be certified."""
         if not held_out:
             nothing = np.zeros(0, dtype=np.int32)
-            return cls(nothing > 0, nothing, nothing, {}, {"free": BeliefPaths(nothing, nothing)})
+            return cls(nothing > 0, nothing, nothing, {}, {"free": BeliefPaths(nothing, nothing, nothing > 0)})
         rng, share = np.random.default_rng(0), MAX_EPISODES // len(held_out)
         parts = [HeldOut(policy, data.subset(rng.permutation(len(data))[:share])) for policy, data in held_out]
 
@@ -80,16 +84,15 @@ class HeldOutEpisodes:
         levels = _levels(free, parts[0].recording.costs, parts[0].policy.has_exchange_rate)
         points = {f"{axis} {step}": _limits(axis, at) for axis in levels for step, at in enumerate(levels[axis])}
         paths = {point: _joined(run(points[point])) for point in progress(points, "calibrating", unit="budget")}
-        _, predicate, truth, _ = map(np.concatenate, zip(*(data.labels for _, data in parts), strict=True))
+        predicate, truth = map(np.concatenate, zip(*(data.labels[1:3] for _, data in parts), strict=True))
         instance = np.concatenate([data.label_entities for _, data in parts])
         return cls(
             truth, predicate.astype(np.int32), instance.astype(np.int32), levels, paths | {"free": _joined(free)}
         )
 
-    def prior(self, predicates: int) -> Floats:
-        """Each predicate's share of yes, with one imaginary label of each class."""
-        counts = np.bincount(self.predicate, minlength=predicates)
-        return (np.bincount(self.predicate, self.truth, predicates) + 1) / (counts + 2)
+    def prior(self, catalog: Catalog) -> Floats:
+        """Each predicate's share of yes."""
+        return yes_shares(catalog, self.predicate, self.truth)
 
     def points_around(self, limits: Limits) -> set[str]:
         """The grid points on either side of each limit that binds. A certificate has to hold at all of them."""
@@ -114,7 +117,11 @@ class HeldOutEpisodes:
 
     @classmethod
     def load(cls, state: State) -> Self:
-        paths = {point: BeliefPaths(**path) for point, path in state["paths"].items()}
+        # Version 1 knew only yes/no, where what a belief is in never changes.
+        paths = {
+            point: BeliefPaths(**{"right": state["truth"].repeat(path["length"]), **path})
+            for point, path in state["paths"].items()
+        }
         return cls(state["truth"], state["predicate"], state["instance"], state["levels"], paths)
 
 

@@ -12,18 +12,20 @@ from operator import itemgetter
 
 import numpy as np
 
+from askworld.certify.agreement import AgreementTest, Opinion
 from askworld.certify.change_test import ALARM, GROUP, ChangeTest
+from askworld.certify.expected import ExpectedResponses
+from askworld.certify.ranges import signals_of
 from askworld.certify.response_model import (
     NO_OPINION,
     OUT_OF_RANGE,
     REPEAT_WINDOW,
     STUCK,
     UNHEARD,
-    ResponseModel,
 )
 from askworld.core.answer import OUTSIDE_RANGE, SET_ASIDE, QueryResult
 from askworld.core.arrays import Floats
-from askworld.core.catalog import Catalog
+from askworld.core.catalog import VALUE_SIGNALS, Catalog
 
 CALM = 1.5  # evidence under which a resource counts as unchanged
 PROBE_EVERY = 16  # queries
@@ -55,7 +57,8 @@ class Change:
 class ChangeMonitor:
     """Follows the responses of one world or batch. `changed` names the resources whose responses are not to be used."""
 
-    def __init__(self, catalog: Catalog, model: ResponseModel, prior: Floats) -> None:
+    def __init__(self, catalog: Catalog, expected: ExpectedResponses, prior: Floats) -> None:
+        model, self._agreement = expected.stream, AgreementTest(expected.agreement)
         self.changed: list[str] = []
         self.changes: list[Change] = []  # all so far
         self._takes_back = True  # a changed resource that fits again
@@ -151,7 +154,7 @@ class ChangeMonitor:
         """The query's symbol on each channel. None if it is a repeat, which is no further evidence."""
         symbols, predicate = self._unheard.copy(), result.predicate
         scores: list[tuple[int, float, dict[float, int]]] = []
-        heard = set()
+        heard, opinions, question = set(), [], self._catalog.questions.get(predicate)
         for poll in result.polls:
             if poll.status != "ok" and poll.error != SET_ASIDE:
                 if poll.error == OUTSIDE_RANGE:
@@ -160,13 +163,16 @@ class ChangeMonitor:
                         symbols[channel] = OUT_OF_RANGE
                 continue
             heard.add(poll.resource)
+            if question is not None and isinstance(said := poll.scores.get(predicate), list):
+                sureness = signals_of(said[:1])[VALUE_SIGNALS[0]]
+                opinions.append(Opinion(poll.resource, question.code(said[0].value), sureness))
             for channel, signal, about, edges, repeats in self._readers[poll.resource]:
                 about = about or predicate
                 if (poll.predicate or about) != about or symbols[channel] != UNHEARD:
                     continue
                 score = poll.scores.get(about)
                 if signal or not isinstance(score, float):  # a bare float is the usual case, and the quickest test
-                    score = score.get(signal) if isinstance(score, dict) else None if signal else score
+                    score = None if score is None else signals_of(score).get(signal)
                 if score is None:
                     symbols[channel] = NO_OPINION
                     continue
@@ -175,6 +181,8 @@ class ChangeMonitor:
                     scores.append((channel, score, repeats))
         if self._is_repeat(result.entity or result.instance, predicate, symbols):
             return None
+        if opinions:
+            self._agreement.add(predicate, opinions, self.changed)
         for name in heard:  # only what is tested can vouch for a resource
             self._latest[name].append(result.serial)
         for channel, score, repeats in scores:
@@ -207,10 +215,14 @@ class ChangeMonitor:
         tested, evidence, blamed = self._test.add(np.array(self._predicates[:count]), symbols, self._trusted)
         del self._symbols[:tested], self._predicates[:tested]
 
-        now, doubted, guilty = next(self.serials), set(self._names[evidence >= CALM]), set(self._names[blamed])
+        now, guilty = next(self.serials), set(self._names[blamed]) | self._agreement.blame(self.changed)
+        doubts = [*zip(self._names, evidence.tolist(), strict=True), *self._agreement.evidence.items()]
+        doubted = {name for name, against in doubts if against >= CALM}
         self._trial_left = LONGEST_TRIAL if guilty else self._trial_left - tested
         if self._trial_left <= LONGEST_TRIAL - SHORTEST_TRIAL and len(self.changed) == 1:
-            self._trial_left *= bool(evidence[~self._trusted].max() < ALARM)  # it shows no sign of mending
+            self._trial_left *= all(
+                against < ALARM for name, against in doubts if name in self.changed
+            )  # no sign of mending
         for name, latest in self._latest.items():
             if name in guilty:
                 self.changes.append(Change(name, self._confirmed[name]))

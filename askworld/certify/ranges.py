@@ -1,15 +1,16 @@
 """The scores that each resource was recorded to give. A response outside them is no evidence."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from askworld.core.answer import Scores
-from askworld.core.arrays import Bools, Floats, State
-from askworld.core.catalog import Catalog
+from askworld.core.arrays import Bools, Floats, Ints, State
+from askworld.core.catalog import VALUE_SIGNALS, Catalog, Feature
+from askworld.core.question import NO_VALUE, Proposal
 from askworld.core.recording import Recording
 
 FEWEST_SCORES = 20  # with fewer, any score is accepted
@@ -26,11 +27,18 @@ class ScoreRanges:
     low: Floats  # [features]
     high: Floats
     categories: Floats  # [features, MOST_CATEGORIES], padded with NaN
+    values: Ints  # [2, values]: a feature and a code. A feature that is listed may give no other value.
 
     @classmethod
     def between(cls, catalog: Catalog, low: Floats | float = -np.inf, high: Floats | float = np.inf) -> Self:
         count = len(catalog.features)
-        return cls(catalog, np.full(count, low), np.full(count, high), np.full((count, MOST_CATEGORIES), np.nan))
+        return cls(
+            catalog,
+            np.full(count, low),
+            np.full(count, high),
+            np.full((count, MOST_CATEGORIES), np.nan),
+            np.zeros((2, 0), dtype=np.int64),
+        )
 
     @classmethod
     def fit(cls, recording: Recording) -> Self:
@@ -44,13 +52,13 @@ class ScoreRanges:
             # A value that was seen only once hints at others that were not seen at all.
             if len(values) <= MOST_CATEGORIES and counts.min() > 1 and len(scores) >= FEWEST_FOR_CATEGORIES:
                 ranges.categories[features, : len(values)] = values
-        return ranges
+        return replace(ranges, values=_closed_values(recording, rows))
 
     def features(self, poll: int, scores: Scores) -> list[tuple[int, float]] | None:
         """One response's scores, by feature. None if one is out of range, or if it has only signals that are new."""
         found, stray = [], False
         for about, score in scores.items():
-            for signal, value in score.items() if isinstance(score, dict) else (("", score),):
+            for signal, value in (("", score),) if isinstance(score, float) else signals_of(score).items():
                 if (accepted := self._by_feature.get((poll, about, signal))) is None:
                     stray |= self._is_new_signal(poll, signal)
                     continue
@@ -60,6 +68,18 @@ class ScoreRanges:
                 found.append((feature, value))
         return None if stray and not found else found
 
+    def proposals(self, poll: int, scores: Scores) -> list[tuple[int, int, str]] | None:
+        """One response's values: the column in `Episode.values`, the code and the text. None if one is out of place."""
+        catalog, found = self.catalog, []
+        for about, score in scores.items():
+            for signal, proposal in zip(VALUE_SIGNALS, score if isinstance(score, list) else (), strict=False):
+                if (feature := catalog.feature_numbers.get(Feature(poll, about, signal))) is not None:
+                    code = catalog.code(about, proposal.value)
+                    if code not in self._values_by_feature.get(feature, (code,)):
+                        return None
+                    found.append((catalog.value_columns[feature], code, proposal.value))
+        return found
+
     def rejected(self, recording: Recording) -> Bools:
         """[instances, polls]: the responses that are out of range, in a recording that is aligned with the catalog."""
         rejected = np.zeros(recording.outcome.shape, dtype=bool)
@@ -68,10 +88,14 @@ class ScoreRanges:
             rejected[:, poll] |= (scores < self.low[feature]) | (scores > self.high[feature])
             if not np.isnan(categories[0]):
                 rejected[:, poll] |= ~(np.isnan(scores) | np.isin(scores, categories))
+        codes = recording.value_codes(np.arange(len(rejected))) if self._values_by_feature else self.values
+        for feature, known in self._values_by_feature.items():
+            said = codes[:, self.catalog.value_columns[feature]]
+            rejected[:, self.catalog.feature_poll[feature]] |= ~np.isin(said, [NO_VALUE, *known])
         return rejected
 
     def state(self) -> State:
-        return {"low": self.low, "high": self.high, "categories": self.categories}
+        return {"low": self.low, "high": self.high, "categories": self.categories, "values": self.values}
 
     def _is_new_signal(self, poll: int, signal: str) -> bool:
         """Unlike a known signal about a predicate that it never scored when it was recorded."""
@@ -86,10 +110,23 @@ class ScoreRanges:
         return signals
 
     @cached_property
+    def _values_by_feature(self) -> dict[int, frozenset[int]]:
+        feature, code = self.values
+        return {each: frozenset(code[feature == each].tolist()) for each in set(feature.tolist())}
+
+    @cached_property
     def _by_feature(self) -> dict[tuple[int, str, str], tuple[int, float, float, frozenset[float]]]:
         categories = (frozenset(row[~np.isnan(row)].tolist()) for row in self.categories)
         accepted = zip(range(len(self.low)), self.low.tolist(), self.high.tolist(), categories, strict=True)
         return dict(zip(self.catalog.features, accepted, strict=True))
+
+
+def signals_of(score: float | dict[str, float] | list[Proposal]) -> dict[str, float]:
+    """A response about one predicate, as the score of each signal."""
+    if not isinstance(score, list):
+        return score if isinstance(score, dict) else {"": score}
+    sureness = (1.0 if each.confidence is None else each.confidence for each in score)
+    return dict(zip(VALUE_SIGNALS, sureness, strict=False))
 
 
 def scales(catalog: Catalog) -> list[list[int]]:
@@ -102,6 +139,18 @@ def scales(catalog: Catalog) -> list[list[int]]:
     for number, (poll, about, signal) in enumerate(catalog.features):
         groups[catalog.polls[poll].resource, signal, "" if about in asked else about].append(number)
     return list(groups.values())
+
+
+def _closed_values(recording: Recording, instances: Ints) -> Ints:
+    """`ScoreRanges.values`. As with scores, a value seen only once hints at more, unless it is a declared choice."""
+    catalog, found = recording.catalog, []
+    for feature, said in zip(catalog.value_features.tolist(), recording.value_codes(instances).T, strict=True):
+        question = catalog.questions.get(catalog.features[feature].predicate)
+        counts, choices = Counter(said[said != NO_VALUE].tolist()), question.choices if question else {}
+        is_closed = all(count > 1 or code in choices for code, count in counts.items())
+        if (choices or not question) and is_closed and counts.total() >= FEWEST_FOR_CATEGORIES:
+            found += [(feature, code) for code in sorted({*choices, *counts})]
+    return np.array(found, dtype=np.int64).reshape(-1, 2).T.copy()
 
 
 def _fences(scores: Floats) -> tuple[float, float]:

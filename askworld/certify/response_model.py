@@ -16,7 +16,7 @@ import numpy as np
 
 from askworld.certify.ranges import scales
 from askworld.core.arrays import Bools, Floats, Ints, State
-from askworld.core.catalog import Catalog, Feature, Poll
+from askworld.core.catalog import VALUE_SIGNALS, Catalog, Feature, Poll
 from askworld.core.recording import Recording
 
 BINS = 8
@@ -121,6 +121,8 @@ def _channels(catalog: Catalog, opinions: Ints | Floats) -> dict[Channel, list[i
     found: dict[Channel, list[int]] = {}
     for features in scales(catalog):
         poll, about, signal = catalog.features[features[0]]
+        if catalog.free[poll] or signal in VALUE_SIGNALS[1:]:
+            continue  # a field is the query's own, and may vary as it likes
         found[Channel(catalog.polls[poll].resource, signal, "" if about in catalog.predicates else about)] = features
     ranked = sorted(found, key=lambda channel: (bool(channel.predicate), -opinions[found[channel]].sum()))
     kept = ([each for each in ranked if each.resource == name][:CHANNELS_PER_RESOURCE] for name in catalog.resources)

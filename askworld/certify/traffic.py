@@ -45,7 +45,7 @@ class Traffic:
             self._in_table = len(results) > 1
             self._update(with_calls)
         if ahead := [result for result in ahead if result.responded] if with_calls else ():
-            self._around = [*self._around[-1:], self._rates.after(*self._arrays(ahead))]
+            self._around = [*self._around[-1:], self._rates_after(*self._arrays(ahead))]
             self.cache.clear()
 
     @property
@@ -66,21 +66,30 @@ class Traffic:
 
     def state(self) -> State:
         recent = [(kind, calls.tolist()) for kind, calls in self._recent.items()]
-        return {"posterior": self._rates.posterior.tolist(), "counts": self._rates.counts.tolist(), "recent": recent}
+        return {
+            "posterior": self._rates.posterior.tolist(),
+            "counts": self._rates.counts.tolist(),
+            "recent": recent,
+            "count": self._count,
+        }
 
     def restore(self, state: State) -> None:
         self._rates.posterior, self._rates.counts = np.array(state["posterior"]), np.array(state["counts"])
-        self._count = sum(state["counts"])
+        self._count = state["count"]
         self._recent = {kind: np.array(calls) for kind, calls in state["recent"]}
 
     def _arrays(self, results: Sequence[QueryResult]) -> tuple[Ints, Floats]:
         predicate = np.array([self._catalog.predicate_number(result.predicate) for result in results])
         return predicate, np.array([result.belief for result in results])
 
+    def _rates_after(self, predicate: Ints, belief: Floats) -> BaseRates:
+        yes_no = ~self._catalog.takes_value[predicate]
+        return self._rates.after(predicate[yes_no], belief[yes_no]) if yes_no.any() else self._rates
+
     def _update(self, with_calls: bool) -> None:
         results, self._waiting = self._waiting, []
         predicate, belief = self._arrays(results)
-        self._rates = self._rates.after(predicate, belief)
+        self._rates = self._rates_after(predicate, belief)
         if with_calls:
             kinds, odds = 2 * predicate + [result.degraded for result in results], logit(belief)
             for kind in set(kinds.tolist()):

@@ -9,10 +9,10 @@ from cachetools import LRUCache
 from msgspec.structs import astuple
 
 from askworld.certify.base_rate import Shift
-from askworld.certify.certificates import Certificates, Demands, probability_of, settling
+from askworld.certify.certificates import VALUE, Certificates, Demands, probability_of, settling
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.certify.traffic import Traffic, runs_to_judge
-from askworld.core.answer import Answer, QueryResult, likelier_side
+from askworld.core.answer import Answer, Candidate, QueryResult, Verdict
 from askworld.core.arrays import State, logit
 from askworld.core.catalog import Catalog
 from askworld.core.query import Budget, Limits
@@ -28,20 +28,27 @@ class VerdictRule(NamedTuple):
     base_rate: float | None
     least_yes: float = -math.inf  # the beliefs that a verdict takes
     most_no: float = math.inf
-    notes: tuple[str | None, ...] = (None, None)  # why "yes", and why "no", cannot be certified
+    notes: tuple[str | None, ...] = (None, None)  # why "yes" or the value, and why "no", cannot be certified
 
     def answer(self, result: QueryResult) -> Answer:
-        instance, predicate, belief, responded, reason, spent, seconds, polls, unavailable, *_ = astuple(result)
+        instance, predicate, belief, responded, reason, spent, seconds, polls, unavailable, *_, candidates = astuple(
+            result
+        )
         probability = belief if self.growth == 1 else belief * self.growth / (belief * self.growth + 1 - belief)
-        says_yes = probability > 0.5
-        certified = belief >= self.least_yes if says_yes else belief <= self.most_no
-        note = self.notes[not says_yes] if responded or all(self.notes) else None
+        leads = probability > 0.5 or candidates is not None  # "yes", or the leading candidate
+        certified = belief >= self.least_yes if leads else belief <= self.most_no
+        note = self.notes[not leads] if responded or all(self.notes) else None
         if note or (not certified and reason == "settled"):
             reason = "uncertified"
-        verdict, shown = likelier_side(probability, responded and certified), round(probability, 6)
-        return Answer(
-            instance, predicate, verdict, shown, reason, spent, seconds, polls, self.base_rate, note, unavailable
-        )
+        verdict: Verdict = "unknown"
+        value: bool | str | None = None
+        shown = [Candidate(text, round(chance, 6)) for text, chance in candidates] if candidates and responded else []
+        if responded and certified and candidates is None:
+            verdict, value = "yes" if leads else "no", leads
+        elif certified and shown:
+            verdict, value = "answered", shown[0].value
+        ending = reason, spent, seconds, polls, self.base_rate, note, unavailable, shown
+        return Answer(instance, predicate, verdict, value, round(probability, 6), *ending)
 
 
 class VerdictMaker:
@@ -52,7 +59,7 @@ class VerdictMaker:
 
     def __init__(self, catalog: Catalog, held_out: HeldOutEpisodes, resources: Mapping[str, Terms]) -> None:
         self.certificates = Certificates(catalog, held_out, resources)
-        self._catalog, self._prior = catalog, held_out.prior(len(catalog.predicates))
+        self._catalog, self._prior = catalog, held_out.prior(catalog)
         self._prior_odds: list[float] = logit(self._prior).tolist()
         self._has_labels = bool(len(held_out.truth))
         self._traffic = LRUCache[str, Traffic](MOST_CALLERS)
@@ -60,7 +67,9 @@ class VerdictMaker:
 
     def settling(self, limits: Limits, budget: Budget, predicate: int) -> Limits:
         """The limits, with the beliefs at which polling stops for the budget's precision."""
-        return settling(limits, _demands(budget, self._shift(budget, predicate, self._traffic_of(budget))))
+        return settling(
+            limits, self._demands(budget, predicate, self._shift(budget, predicate, self._traffic_of(budget)))
+        )
 
     def answers(
         self, results: Sequence[QueryResult], budget: Budget, ahead: Sequence[QueryResult] = ()
@@ -90,32 +99,41 @@ class VerdictMaker:
     def _rule(self, result: QueryResult, budget: Budget, traffic: Traffic) -> VerdictRule:
         predicate = self._catalog.predicate_number(result.predicate)
         shift = self._shift(budget, predicate, traffic)
-        base_rate = budget.base_rate or round(probability_of(self._prior_odds[predicate] + shift.assumed), 4)
+        base_rate: float | None = None
+        if not self._catalog.takes_value[predicate]:
+            base_rate = budget.base_rate or round(probability_of(self._prior_odds[predicate] + shift.assumed), 4)
         if budget.precision is None:
             return VerdictRule(math.exp(shift.assumed), base_rate if budget.base_rate or shift.assumed else None)
-        limits, demands = result.limits, _demands(budget, shift)
+        limits, demands = result.limits, self._demands(budget, predicate, shift)
         thresholds, notes = [math.inf, math.inf], []
-        for side, wanted in enumerate(budget.precision):
+        recent = traffic.recent_calls(predicate, degraded=result.degraded)
+        for place, side in enumerate(demands):
             if certificate := self.certificates.get(side, demands, limits):
-                thresholds[side] = certificate.threshold(
-                    traffic.recent_calls(predicate, degraded=result.degraded)[side]
-                )
+                thresholds[place] = certificate.threshold(recent[place])
                 if traffic.is_new:  # no sure calls are known yet to carry a doubtful one
-                    thresholds[side] = max(thresholds[side], demands[side])
-            notes.append(None if certificate else self.certificates.why_not(side, wanted, demands))
+                    thresholds[place] = max(thresholds[place], demands[side])
+            notes.append(None if certificate else self.certificates.why_not(side, _wanted(budget, side), demands))
         least_yes, least_no = (probability_of(odds) if odds < math.inf else odds for odds in thresholds)
         return VerdictRule(math.exp(shift.assumed), base_rate, least_yes, 1 - least_no, tuple(notes))
 
-    def _uncertified(self, limits: Limits, budget: Budget, predicate: int) -> tuple[str, ...]:
-        """Why each class that cannot be certified under these limits cannot, before any traffic has been seen."""
-        demands = _demands(budget, self._shift(budget, predicate, None))
+    def _uncertified(self, limits: Limits, budget: Budget, predicate: int) -> tuple[str | None, ...]:
+        """For each of the predicate's sides, why it cannot be certified under these limits, before any traffic."""
+        demands = self._demands(budget, predicate, self._shift(budget, predicate, None))
         return tuple(
-            self.certificates.why_not(side, wanted, demands)
-            for side, wanted in enumerate(budget.precision or ())
-            if self.certificates.get(side, demands, settling(limits, demands)) is None
+            None
+            if budget.precision is None or self.certificates.get(side, demands, settling(limits, demands))
+            else self.certificates.why_not(side, _wanted(budget, side), demands)
+            for side in demands
         )
 
+    def _demands(self, budget: Budget, predicate: int, shift: Shift) -> Demands:
+        """Where "yes" is e^shift times rarer, its odds of being right among the labels must be that much higher."""
+        shifts = {VALUE: 0.0} if self._catalog.takes_value[predicate] else {0: -shift.low, 1: shift.high}
+        return {side: math.log((share := _wanted(budget, side)) / (1 - share)) + more for side, more in shifts.items()}
+
     def _shift(self, budget: Budget, predicate: int, traffic: Traffic | None) -> Shift:
+        if self._catalog.takes_value[predicate]:
+            return Shift()
         if budget.base_rate is None:
             return traffic.shift(predicate) if traffic else Shift()
         stated = math.log(budget.base_rate / (1 - budget.base_rate)) - self._prior_odds[predicate]
@@ -127,7 +145,7 @@ class VerdictMaker:
         return traffic
 
 
-def _demands(budget: Budget, shift: Shift) -> Demands:
-    """Where "yes" is e^shift times rarer, its odds of being right among the labels must be that much higher."""
-    yes, no = (math.log(share / (1 - share)) for share in budget.precision or (0.5, 0.5))
-    return yes - shift.low, no + shift.high
+def _wanted(budget: Budget, side: int) -> float:
+    """The precision asked of a side. A value takes the stricter, if "yes" and "no" were given their own."""
+    precision = budget.precision or (0.5, 0.5)
+    return max(precision) if side == VALUE else precision[side]

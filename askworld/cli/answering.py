@@ -39,10 +39,10 @@ def ask(
     # Starting resources may be slow, so mistakes are caught first.
     Budget.of(**budget)
     loaded = askworld.Model.load(model)
-    loaded.catalog.predicate_number(predicate)
+    takes_value = loaded.catalog.takes_value[loaded.catalog.predicate_number(predicate)]
     with askworld.open(loaded, config) as world:
         answer = world.ask(predicate, instance, fields=fields, **budget)
-        click.echo(msgspec.json.encode(answer).decode() if as_json else render(answer))
+        click.echo(msgspec.json.encode(answer).decode() if as_json else render(answer, takes_value=takes_value))
 
 
 @click.command()

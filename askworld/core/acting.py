@@ -11,7 +11,7 @@ from askworld.core.arrays import Bools, Floats, Ints, State
 from askworld.core.episode import ANSWER, LAUNCH, WAIT, Episode
 from askworld.core.errors import ModelError
 from askworld.core.observation import Observations, Observer
-from askworld.core.policy import Decision, Integrator, Policy
+from askworld.core.policy import Decision, Integrator, Policy, beliefs_of
 from askworld.core.status import FLYING
 
 Choose = Callable[[Observations, Bools], Any]
@@ -29,7 +29,7 @@ class ActingPolicy(Policy):
         """An action for each row of [queries, observation] and [queries, actions]."""
 
     def decide(self, episode: Episode, legal: Bools) -> Decision:
-        belief, actions = self.integrator.belief(episode), np.full(len(episode), WAIT)
+        (belief, candidates), actions = beliefs_of(self.integrator, episode), np.full(len(episode), WAIT)
         at_limit = episode.flying >= self.observer.concurrency
         can_wait = _has_time_to_wait(episode, legal)
         rows = np.flatnonzero(np.where(at_limit, ~can_wait & legal.any(axis=1), True))
@@ -41,7 +41,7 @@ class ActingPolicy(Policy):
         actions[at_limit & (actions == ANSWER)] = WAIT
         decision = Decision.of_actions(actions, belief, legal.shape[1])
         decision.then[(actions >= LAUNCH) & can_wait & (episode.flying + 1 >= self.observer.concurrency)] = WAIT
-        return decision
+        return decision._replace(candidates=candidates)
 
 
 class CallablePolicy(ActingPolicy):

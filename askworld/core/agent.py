@@ -34,6 +34,8 @@ class Agent(ABC):
     # True fits once more for each fold, so that every label serves both the policy and the certificate.
     # False fits once, and holds one fold out.
     cross_fit: ClassVar[bool] = False
+    # Whether its decisions have `candidates`. If not, it is never given a choice or an open value.
+    answers_values: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, recording: Recording, seed: int) -> Policy:

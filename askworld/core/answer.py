@@ -1,13 +1,14 @@
 """An answer, with the trace of the polls behind it."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from askworld.core.query import Limits
+from askworld.core.question import Proposal
 from askworld.core.status import PollStatus
 
-Verdict = Literal["yes", "no", "unknown"]
+Verdict = Literal["yes", "no", "answered", "unknown"]
 Reason = Literal["settled", "deadline", "budget", "no response", "uncertified", "bad row"]
 Hindrance = Literal["failing", "busy", "total spend", "changed"]
 
@@ -15,8 +16,15 @@ Hindrance = Literal["failing", "busy", "total spend", "changed"]
 OUTSIDE_RANGE = "its response is outside what was recorded"
 SET_ASIDE = "the resource has changed; this poll only tested whether it is back"
 
-# By predicate: one number, or one for each named signal.
-Scores = dict[str, float | dict[str, float]]
+# By predicate: one number, one for each named signal, or the values proposed, surest first.
+Scores = dict[str, float | dict[str, float] | list[Proposal]]
+
+
+class Candidate(NamedTuple):
+    """A possible answer to a choice or an open question, and the probability that it is right."""
+
+    value: str
+    probability: float
 
 
 class PollTrace(msgspec.Struct, omit_defaults=True, gc=False):
@@ -60,6 +68,7 @@ class QueryResult(msgspec.Struct, gc=False):
     failed: list[str] | None = None  # the resources that failed or hung, through no fault of this query's
     entity: int | None = None  # the same for copies under other ids, if the fields can tell
     serial: int = 0  # from the `ChangeMonitor`, in order of ending
+    candidates: list[Candidate] | None = None  # likeliest first; None for yes/no
 
     @property
     def degraded(self) -> bool:
@@ -71,7 +80,10 @@ class Answer(msgspec.Struct, omit_defaults=True, gc=False):
     """What came of one query.
 
     Attributes:
-        probability: P(yes).
+        verdict: "yes" or "no"; "answered" for a choice or an open value; or "unknown".
+        value: The answer: its text, or for yes/no True or False. None if it is unknown.
+        probability: P(yes); for a choice or an open value, that the leading candidate is right.
+        candidates: For a choice or an open value: up to five, likeliest first, even if the value is unknown.
         reason: Why the polling ended, or why the verdict is unknown.
         polls: Every attempt at a poll, in order of launch.
         base_rate: The share of true queries that the verdict assumes.
@@ -82,6 +94,7 @@ class Answer(msgspec.Struct, omit_defaults=True, gc=False):
     instance: str
     predicate: str
     verdict: Verdict
+    value: bool | str | None
     probability: float
     reason: Reason
     spent: float
@@ -90,6 +103,7 @@ class Answer(msgspec.Struct, omit_defaults=True, gc=False):
     base_rate: float | None = None
     note: str | None = None
     unavailable: dict[str, Hindrance] | None = None
+    candidates: list[Candidate] = []
 
     def to_dict(self) -> dict[str, Any]:
         """The answer as plain JSON values."""

@@ -40,3 +40,13 @@ def true_cells(flags: Bools) -> tuple[Ints, Ints]:
     """`np.nonzero`, which is several times faster on a flat array."""
     rows, columns = np.divmod(np.flatnonzero(flags), flags.shape[1])
     return rows, columns
+
+
+def highest(merit: Floats, most: int) -> Ints:
+    """[rows, at most `most`]: the columns with the highest merit, best first. It is float32, and not negative."""
+    # Positive float32s sort as their bits do. With the column's number in the lowest ones, a sort stands in for an
+    # argsort, which takes five times as long.
+    low_bits = (1 << merit.shape[1].bit_length()) - 1
+    keys = merit.view(np.int32) & ~low_bits | np.arange(merit.shape[1], dtype=np.int32)
+    keys.sort(axis=1)
+    return np.asarray(keys[:, : -most - 1 : -1] & low_bits, dtype=np.intp)

@@ -9,6 +9,7 @@ import numpy as np
 from askworld.core.arrays import State
 from askworld.core.billing import Billing
 from askworld.core.errors import QueryError, unknown
+from askworld.core.question import CATEGORIES, MOST_PROPOSALS, Question
 from askworld.core.resource import Terms
 
 
@@ -30,8 +31,20 @@ class Feature(NamedTuple):
     signal: str
 
 
+# The signals of a response's values, surest first. Such a feature's score is the confidence, or 1 if none was given.
+# A source's own signals are stripped, so none starts with a space.
+VALUE_SIGNALS = tuple(f" value {rank + 1}" for rank in range(MOST_PROPOSALS))
+
+
 class Catalog:
-    """The predicates that can be asked, the polls that can be made, and the features that they return."""
+    """The predicates that can be asked, the polls that can be made, and the features that they return.
+
+    Attributes:
+        questions: For each predicate that is not yes/no, the answers that it takes.
+        takes_value: [predicates]: whether it has a question.
+        value_features: The features that come with a value. `Episode.values` has a column for each.
+        free: [polls]: those that take no time and no money, such as reading a field.
+    """
 
     def __init__(
         self,
@@ -40,6 +53,7 @@ class Catalog:
         features: Sequence[Feature],
         resources: Mapping[str, Terms],
         billing: Billing | None = None,
+        questions: Mapping[str, Question] | None = None,
     ) -> None:
         self.predicates = tuple(predicates)
         self.polls = tuple(polls)
@@ -52,6 +66,13 @@ class Catalog:
         self.polls_of = {name: np.flatnonzero([poll.resource == name for poll in polls]) for name in resources}
         self._predicate_numbers = {predicate: number for number, predicate in enumerate(predicates)}
 
+        self.questions = dict(questions or {})
+        self.takes_value = np.array([name in self.questions for name in predicates], dtype=bool)
+        self.value_features = np.flatnonzero([feature.signal in VALUE_SIGNALS for feature in features])
+        self.value_columns = {feature: column for column, feature in enumerate(self.value_features.tolist())}
+        self.free = np.array([not any(resources[name].cost_of(about)) for name, about in polls], dtype=bool)
+        self.has_free_polls = bool(self.free.any())
+
         about = np.array([self._predicate_numbers.get(poll.predicate or "", -1) for poll in polls])
         # [predicates, polls]: whether a poll is about that very predicate.
         self.own = about == np.arange(len(predicates))[:, None]
@@ -61,6 +82,14 @@ class Catalog:
             return self._predicate_numbers[predicate]
         except KeyError:
             raise QueryError(unknown("predicate", str(predicate), self.predicates)) from None
+
+    def code(self, predicate: str, value: str) -> int:
+        """What stands for a value about this predicate in arrays."""
+        return self.questions.get(predicate, CATEGORIES).code(value)
+
+    def with_predicates(self, predicates: Sequence[str]) -> Self:
+        """The same polls, for asking only these."""
+        return type(self)(predicates, self.polls, self.features, self.resources, self.billing, self.questions)
 
     def edited_resources(self, resources: Mapping[str, Terms]) -> list[str]:
         """The resources whose scoring settings are known to differ from those that were recorded."""
@@ -72,7 +101,8 @@ class Catalog:
 
     def state(self) -> State:
         parts = {name: getattr(self, name) for name in ("predicates", "polls", "features", "resources")}
-        return dict(msgspec.to_builtins(parts), billing=self.billing._asdict())
+        questions = {name: question.state() for name, question in self.questions.items()}
+        return dict(msgspec.to_builtins(parts), billing=self.billing._asdict(), questions=questions)
 
     @classmethod
     def load(cls, state: State) -> Self:
@@ -82,4 +112,5 @@ class Catalog:
             msgspec.convert(state["features"], list[Feature]),
             msgspec.convert(state["resources"], dict[str, Terms]),
             Billing(**state["billing"]) if "billing" in state else None,
+            {name: Question.load(each) for name, each in state.get("questions", {}).items()},
         )

@@ -43,7 +43,10 @@ class Costs:
             name: trained.cross_predicate and resources[name].cross_predicate
             for name, trained in catalog.resources.items()
         }
-        cross = np.array([about is None or crossing[name] for name, about in catalog.polls])
+        # A proposed value is evidence only for its own question.
+        cross = np.array(
+            [about is None or (crossing[name] and about not in catalog.questions) for name, about in catalog.polls]
+        )
         usual, dearest, base, slope = catalog.billing
         latency = np.repeat(seconds[:, None], len(LATENCY_LEVELS), axis=1)
         ceiling = price * np.maximum(dearest, usual)

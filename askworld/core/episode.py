@@ -51,6 +51,7 @@ class Episode:
     status: NDArray[np.int8]  # [queries, polls]
     started: Floats  # [queries, polls]: the clock at launch
     scores: Floats  # [queries, features]: NaN until seen, and for no opinion
+    values: Ints  # [queries, catalog.value_features]: the code of each value seen, else NO_VALUE
     quotes: Floats  # [queries, polls]: NaN where a source gave none. No columns if none ever does.
 
     @classmethod
@@ -80,6 +81,7 @@ class Episode:
             status=status,
             started=np.zeros(status.shape),
             scores=np.full((count, len(catalog.features)), np.nan),
+            values=np.zeros((count, len(catalog.value_features)), dtype=np.int64),
             quotes=np.empty((count, 0)) if quotes is None else quotes,
         )
 

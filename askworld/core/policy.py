@@ -8,9 +8,27 @@ import numpy as np
 from askworld.core.arrays import Bools, Floats, Ints, State, some
 from askworld.core.episode import ANSWER, LAUNCH, WAIT, Episode
 
+MOST_CANDIDATES = 5
+
+
+class Candidates(NamedTuple):
+    """The likeliest answers of each query, as [queries, MOST_CANDIDATES]. What is left over is "none of these".
+
+    A yes/no query has the one candidate YES. Unused places hold NO_VALUE, with probability 0.
+    """
+
+    code: Ints
+    probability: Floats
+
+    def take(self, rows: Ints | Bools) -> "Candidates":
+        return Candidates(self.code[rows], self.probability[rows])
+
 
 class Integrator(Protocol):
-    """Maps the responses so far to P(yes)."""
+    """Maps the responses so far to the belief: P(yes), or the probability of the leading candidate.
+
+    One that knows choices and open values also has `candidates(episode)`, which gives `Candidates` or None.
+    """
 
     def belief(self, episode: Episode) -> Floats: ...
 
@@ -18,16 +36,24 @@ class Integrator(Protocol):
         """What `askworld.integrators.load_integrator` needs to rebuild it."""
 
 
+def beliefs_of(integrator: Integrator, episode: Episode) -> tuple[Floats, Candidates | None]:
+    """The `belief` and the `candidates` of a `Decision`."""
+    if not episode.catalog.questions or (candidates := integrator.candidates(episode)) is None:  # type: ignore[attr-defined]
+        return integrator.belief(episode), None
+    return candidates.probability[:, 0], candidates
+
+
 class Decision(NamedTuple):
     """A policy's move for each query of a batch.
 
     Attributes:
-        belief: P(yes), given the responses so far.
+        belief: P(yes), or the probability of the leading candidate, given the responses so far.
         launch: [queries, polls]: the polls to launch together.
         then: ANSWER, WAIT for a response, or LAUNCH to be asked again at once.
         wanted: [queries, polls]: those that are worth their price, legal or not; None means all.
         until: A later time on the query's clock, at which to stop waiting and be asked again.
         gather: Wait for all the polls in flight, not only the next.
+        candidates: Needed only if a predicate is a choice or an open value.
     """
 
     belief: Floats
@@ -36,6 +62,7 @@ class Decision(NamedTuple):
     wanted: Bools | None = None
     until: Floats | None = None
     gather: Bools | None = None
+    candidates: Candidates | None = None
 
     @classmethod
     def of_actions(cls, actions: Ints, belief: Floats, polls: int) -> Self:
@@ -71,6 +98,7 @@ class Step(NamedTuple):
     wanted: Bools | None
     until: Floats  # a waiting query is stepped again at its next response, or at this time on its clock
     gather: Bools  # or rather at its last response
+    candidates: Candidates | None
 
     def reasons(self, episode: Episode) -> Ints:
         """For the queries that are done, in order: `Episode.reasons`."""
@@ -104,4 +132,4 @@ def carry_out(episode: Episode, decision: Decision, legal: Bools) -> Step:
         until = np.where(decision.until > episode.clock, np.minimum(decision.until, until), until)
     waiting = ~(done | again)
     gather = waiting & (False if decision.gather is None else decision.gather)
-    return Step(decision.belief, launched, waiting, done, settled, decision.wanted, until, gather)
+    return Step(decision.belief, launched, waiting, done, settled, decision.wanted, until, gather, decision.candidates)

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from askworld.core.answer import Scores
 from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.catalog import Catalog, Feature
 from askworld.core.copies import CopyFinder
@@ -16,6 +17,7 @@ from askworld.core.costs import LATENCY_LEVELS, Costs, declared_prices
 from askworld.core.episode import draws
 from askworld.core.errors import DataError, QueryError, listed
 from askworld.core.query import NO_FIELDS
+from askworld.core.question import NO_VALUE, YES, Proposal
 from askworld.core.resource import Terms
 from askworld.core.status import ERROR, NOT_MADE, OK, TIMEOUT
 
@@ -25,11 +27,20 @@ class Labels(NamedTuple):
 
     instance: Ints
     predicate: Ints
-    truth: Bools
+    truth: Bools  # true for a label that is a value
     test: Bools
+    text: Ints | None = None  # its place in `RecordedValues.texts`, which is 0 for yes/no
 
     def take(self, rows: Ints | Bools) -> "Labels":
-        return Labels(self.instance[rows], self.predicate[rows], self.truth[rows], self.test[rows])
+        return Labels(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
+
+
+class RecordedValues(NamedTuple):
+    """The values that sources proposed and that labels hold. The first text is blank, and stands for none."""
+
+    texts: Sequence[str]  # as they were written
+    codes: Ints  # [texts]
+    proposed: Ints  # [instances, catalog.value_features]: places in `texts`
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +60,7 @@ class Recording:
     drawn: frozenset[tuple[str, str]] = frozenset()  # the instance and predicate of each negative that was drawn
     prices: Floats | None = None  # [instances, polls]: what each call really cost, if any differs from the declared
     quotes: Floats | None = None  # [instances, polls]: NaN where there was none
+    values: RecordedValues | None = None
     whole: "Recording | None" = None  # the recording that this is a subset of
 
     def __len__(self) -> int:
@@ -62,6 +74,39 @@ class Recording:
     def label_draws(self) -> Floats:
         """`Episode.draw` of each labelled query."""
         return self.draws(self.labels.instance, self.labels.predicate)
+
+    @cached_property
+    def label_codes(self) -> Ints:
+        """[labels]: the code of the right value; for yes/no, YES or NO_VALUE."""
+        codes = np.where(self.labels.truth, YES, NO_VALUE)
+        if self.values is None or self.labels.text is None:
+            return codes
+        return np.where(self.labels.text > 0, self.values.codes[self.labels.text], codes)
+
+    def value_codes(self, instance: Ints) -> Ints:
+        """[len(instance), catalog.value_features]: the codes of the values proposed about these instances."""
+        if self.values is None:
+            return np.zeros((len(instance), len(self.catalog.value_features)), dtype=np.int64)
+        return self.values.codes[self.values.proposed[instance]]
+
+    def responses(self, count: int, response: Ints, instance: Ints, feature: Ints) -> list[Scores]:
+        """`count` responses as sources give them. Each `feature` of an `instance` goes into the `response` named."""
+        catalog, scores = self.catalog, self.scores[instance, feature]
+        found: list[dict[str, Any]] = [{} for _ in range(count)]
+        given = ~np.isnan(scores)
+        for at, row, number, score in zip(
+            *(part[given].tolist() for part in (response, instance, feature, scores)), strict=True
+        ):
+            _, about, signal = catalog.features[number]
+            if not signal:
+                found[at][about] = score
+            elif self.values is not None and number in catalog.value_columns:
+                text = self.values.texts[self.values.proposed.item(row, catalog.value_columns[number])]
+                found[at].setdefault(about, []).append(Proposal(text, None if score == 1 else score))
+            else:
+                signals = found[at].get(about, {})
+                found[at][about] = (signals if isinstance(signals, dict) else {"": signals}) | {signal: score}
+        return found
 
     @cached_property
     def entities(self) -> Ints:
@@ -168,11 +213,20 @@ class Recording:
         features = np.array(
             [own.feature_numbers.get(Feature(polls[poll], *rest), -1) for poll, *rest in catalog.features], np.intp
         )
+        for name in set(own.predicates).intersection(catalog.predicates):
+            recorded, asked = own.questions.get(name), catalog.questions.get(name)
+            if (recorded or asked) and not (recorded and asked and recorded.asks_as(asked)):
+                raise DataError(f"predicate {name!r} takes other answers in the recording than in the model")
+        values = self.values
+        if values is not None:
+            columns = [own.value_columns.get(feature, -1) for feature in features[catalog.value_features].tolist()]
+            values = values._replace(proposed=_columns(values.proposed, np.array(columns, np.intp), 0))  # type: ignore[arg-type]
         known = {name: number for number, name in enumerate(catalog.predicates)}
         predicate = np.array([known.get(name, -1) for name in own.predicates], dtype=np.intp)[self.labels.predicate]
         return replace(
             self,
             catalog=catalog,
+            values=values,
             labels=self.labels._replace(predicate=predicate).take(predicate >= 0),
             outcome=_columns(self.outcome, polls, np.int8(NOT_MADE if self.polls_listed else OK)),  # type: ignore[arg-type]
             seconds=_columns(self.seconds, polls, declared.seconds),
@@ -181,6 +235,12 @@ class Recording:
             scores=_columns(self.scores, features, np.nan),
             latency=np.where((polls >= 0)[:, None], self.latency[polls], declared.latency),
         )
+
+
+def yes_shares(catalog: Catalog, predicate: Ints, truth: Bools) -> Floats:
+    """Each predicate's share of yes among these labels, with an imaginary one of each class; ½ if it takes a value."""
+    yes, total = (np.bincount(predicate, weight, len(catalog.predicates)) for weight in (truth, None))
+    return np.where(catalog.takes_value, 0.5, (yes + 1) / (total + 2))
 
 
 def measured_latency(outcome: NDArray[np.int8], seconds: Floats, declared: Floats) -> Floats:
@@ -206,14 +266,16 @@ log = logging.getLogger("askworld")
 def training_labels(recording: Recording) -> Recording:
     """The part of a recording to learn from. Predicates that have only test labels are left out."""
     data = recording.training()
-    check_both_classes(int(data.labels.truth.sum()), len(data))
+    yes_no = data.labels.truth[~data.catalog.takes_value[data.labels.predicate]]
+    if len(yes_no) or not len(data):
+        check_both_classes(int(yes_no.sum()), len(yes_no))
     if not data.polls_listed:
         log.warning("the recording has no polls.csv, so every poll counts as made, in its declared seconds")
     catalog = data.catalog
     taught = [catalog.predicates[number] for number in sorted(set(data.labels.predicate.tolist()))]
     if untaught := sorted(set(catalog.predicates).difference(taught)):
         log.warning("left out, as they have no training labels: %s", listed(untaught))
-        return data.aligned(type(catalog)(taught, catalog.polls, catalog.features, catalog.resources, catalog.billing))
+        return data.aligned(catalog.with_predicates(taught))
     return data
 
 

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from askworld.core.answer import PollTrace, QueryResult, Scores
+from askworld.core.answer import Candidate, PollTrace, QueryResult, Scores
 from askworld.core.arrays import Bools, Floats, Ints, true_cells
 from askworld.core.episode import REASONS, ROUNDING, BatchLimits, Episode, amounts_at
-from askworld.core.policy import Policy, Step, step
+from askworld.core.policy import MOST_CANDIDATES, Candidates, Policy, Step, step
 from askworld.core.query import Limits
+from askworld.core.question import NO_VALUE, YES
 from askworld.core.recording import Recording
 from askworld.core.status import FLYING, NOT_MADE, OK, STATUS_NAMES, TIMEOUT
 
@@ -72,6 +73,10 @@ class Playback:
             np.add.at(episode.spent, rows, real - amounts_at(episode.ceiling, rows, polls))
         rows, features = true_cells(landed.take(recording.catalog.feature_poll, axis=1))
         episode.scores[rows, features] = recording.scores[self.instance[rows], features]
+        if recording.values is not None:
+            catalog, (_, codes, proposed) = recording.catalog, recording.values
+            rows, columns = true_cells(landed.take(catalog.feature_poll[catalog.value_features], axis=1))
+            episode.values[rows, columns] = codes[proposed[self.instance[rows], columns]]
 
 
 class Launches(NamedTuple):
@@ -98,6 +103,9 @@ class Replay:
     launches: Launches
     # Each belief that rested on a response, as (query, belief) in order of time.
     beliefs: tuple[Ints, Floats]
+    leaders: Ints  # the code of the candidate that each of those beliefs was in
+    candidates: Candidates  # at the end
+    proposers: Ints  # [queries, MOST_CANDIDATES]: a column of `Episode.values` in which each candidate was heard
 
     @property
     def says_yes(self) -> Bools:
@@ -111,13 +119,27 @@ class Replay:
         columns = self.instance, self.predicate, self.belief, self.responded, self.reason
         totals = self.spent.round(9).tolist(), self.seconds.round(9).tolist()
         each_limits = map(lru_cache(None)(Limits), *(limit.tolist() for limit in self.limits))
-        return [
+        results = [
             QueryResult(
                 names[row], predicates[about], belief, heard, REASONS[why], spent, took, traces[first:end], None, limits
             )
             for row, about, belief, heard, why, spent, took, limits, first, end in zip(
                 *(column.tolist() for column in columns), *totals, each_limits, [0, *ends], ends, strict=False
             )
+        ]
+        for query in np.flatnonzero(self.recording.catalog.takes_value[self.predicate]).tolist():
+            results[query].candidates = self._candidates(query)
+        return results
+
+    def _candidates(self, query: int) -> list[Candidate]:
+        catalog, values = self.recording.catalog, self.recording.values
+        choices = catalog.questions[catalog.predicates[self.predicate[query]]].choices
+        assert values is not None
+        each = (part[query].tolist() for part in (*self.candidates, self.proposers))
+        return [
+            Candidate(choices.get(code) or values.texts[values.proposed[self.instance[query], column]], probability)
+            for code, probability, column in zip(*each, strict=True)
+            if code != NO_VALUE
         ]
 
     def _traces(self) -> list[PollTrace]:
@@ -144,19 +166,7 @@ class Replay:
         width = (np.searchsorted(catalog.feature_poll, poll, side="right") - first) * landed
         launch = np.repeat(np.arange(len(poll)), width)
         feature = np.arange(len(launch)) + (first - width.cumsum() + width)[launch]
-        value = self.recording.scores[instance[launch], feature]
-        given = ~np.isnan(value)
-        scores: list[Scores] = [{} for _ in range(len(poll))]
-        for at, number, score in zip(
-            launch[given].tolist(), feature[given].tolist(), value[given].tolist(), strict=True
-        ):
-            _, predicate, signal = catalog.features[number]
-            if signal:
-                signals = scores[at].setdefault(predicate, {})
-                scores[at][predicate] = (signals if isinstance(signals, dict) else {"": signals}) | {signal: score}
-            else:
-                scores[at][predicate] = score
-        return scores
+        return self.recording.responses(len(poll), launch, instance[launch], feature)
 
 
 def replay(policy: Policy, recording: Recording, limits: BatchLimits, available: Bools | None = None) -> Replay:
@@ -185,7 +195,9 @@ def replay_queries(
     usable = np.broadcast_to(True if available is None else available, (count, len(recording.catalog.polls)))
     nothing = np.zeros(0, dtype=np.intp)
     launches: list[tuple[Any, ...]] = [(nothing, nothing, belief[:0])]
-    beliefs: list[tuple[Any, ...]] = [(nothing, belief[:0])]
+    beliefs: list[tuple[Any, ...]] = [(nothing, belief[:0], nothing)]
+    code, proposers = np.zeros((2, count, MOST_CANDIDATES), dtype=np.int64)
+    probability = np.zeros(code.shape)
 
     for first in range(0, count, CHUNK_ROWS):
         chunk = np.arange(first, min(count, first + CHUNK_ROWS))
@@ -195,17 +207,24 @@ def replay_queries(
             query, heard = chunk[live], episode.responded
             rows, polls = true_cells(taken.launched)
             launches.append((query[rows], polls, episode.clock[rows]))
-            beliefs.append((query[heard], taken.belief[heard]))
+            leader = np.full(len(query), YES) if taken.candidates is None else taken.candidates.code[:, 0]
+            beliefs.append((query[heard], taken.belief[heard], leader[heard]))
             if taken.done.any():
                 ended = query[taken.done]
                 belief[ended], responded[ended] = taken.belief[taken.done], heard[taken.done]
                 seconds[ended] = episode.clock[taken.done]
                 reason[ended] = taken.reasons(episode)
+                if taken.candidates is not None:
+                    code[ended], probability[ended] = taken.candidates.take(taken.done)
+                    if episode.values.size:
+                        proposers[ended] = (code[ended, :, None] == episode.values[taken.done, None]).argmax(axis=2)
 
     made = Launches(*_by_query(launches))
     spent = np.bincount(made.query, recording.price(instance[made.query], made.poll), count).astype(float)
     outcome = belief, responded, reason, spent, seconds, each
-    return Replay(recording, instance, predicate, *outcome, made, tuple(_by_query(beliefs)))
+    query, passing, leaders = _by_query(beliefs)
+    ending = Candidates(code, probability), proposers
+    return Replay(recording, instance, predicate, *outcome, made, (query, passing), leaders, *ending)
 
 
 def play(policy: Policy, playback: Playback) -> Iterator[tuple[Ints, Episode, Step]]:

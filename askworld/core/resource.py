@@ -14,6 +14,7 @@ import msgspec
 
 from askworld.core.errors import ConfigError, unknown
 from askworld.core.query import NO_FIELDS
+from askworld.core.question import Proposal, Question
 
 Scope = Literal["predicate", "instance"]
 UNDECLARED = math.nan  # a price that is left to the source
@@ -48,8 +49,8 @@ class Terms:
         return self.overrides.get(predicate or "", self.cost)
 
 
-# About one predicate: a score, named signals, or None for no opinion.
-Score = float | bool | Mapping[str, float | bool | None] | None
+# About one predicate: a score, named signals, a value or several, or None for no opinion.
+Score = float | bool | Mapping[str, float | bool | None] | str | Proposal | Sequence[str | Proposal] | None
 # Scope `predicate` gives a Score, and scope `instance` gives one for each predicate.
 Opinion = Score | Mapping[str, Score]
 
@@ -87,8 +88,9 @@ class Source(ABC):
         """Make one call. `async def` runs on the event loop and must not block; plain `def` runs in a thread.
 
         Returns:
-            A finite number, a dict of named signals, or None for no opinion; with scope `instance`, a dict of those
-            by predicate. Wrap it in `Priced` to report what it cost.
+            A finite number or a dict of named signals; a value, as text or a `Proposal`, or a list of values; or None
+            for no opinion. With scope `instance`, a dict of those by predicate. Wrap it in `Priced` to report what it
+            cost. The `questions` of the resource that `start` was given say which predicates take a value.
 
         Raises:
             PollError: The call failed. Any other exception fails the poll too, but its text is not shown.
@@ -145,7 +147,7 @@ class Source(ABC):
         return None
 
     def defaults(self) -> Mapping[str, Any]:
-        """Values for `price`, `predicates` and `max_concurrency`, used where the resource does not declare them."""
+        """Values for `price`, `predicates`, `max_concurrency` and a config's `seconds` and `scope`, if not declared."""
         return {}
 
     def still_holds(self, request: Request) -> bool:
@@ -193,6 +195,7 @@ class Resource:
         batch_size: The most requests in one call, for a source that takes many. `price` is still for one request.
         batch_wait: The most seconds that a request waits for others to share its call.
         folder: The project's, where the calls under a quota are counted. By default the config's, or the current one.
+        questions: The predicates that are not yes/no. A config, a model or the argument `predicates` fills it in.
 
     Raises:
         ConfigError: A value makes no sense.
@@ -216,6 +219,7 @@ class Resource:
     batch_size: int = 1
     batch_wait: float = 0.05
     folder: Path | None = field(default=None, compare=False, repr=False)
+    questions: Mapping[str, Question] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.predicates is None and isinstance(self.source, Source):
@@ -269,4 +273,4 @@ class Resource:
         return Terms(self.scope, Cost(self.seconds, self.price), self.costs, self.cross_predicate, fingerprint)
 
 
-COMMON_KEYS = tuple(item.name for item in dataclasses.fields(Resource) if item.kw_only and item.name != "folder")
+COMMON_KEYS = tuple(item.name for item in dataclasses.fields(Resource) if item.kw_only and item.compare)

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
@@ -111,8 +112,7 @@ class RowBlock:
     def flags(self, column: str) -> Bools:
         """Cells such as yes, no, true, false, 1 and 0."""
         cells = self.names(column, required=True)
-        meanings = {cell: {0.0: False, 1.0: True}.get(_number(cell)) for cell in set(cells)}
-        found = list(map(meanings.__getitem__, cells))
+        found = list(map(yes_or_no, cells))
         if None in found:
             row = found.index(None)
             raise self.error(row, f"{column} is {cells[row]!r}; write yes or no, true or false, 1 or 0")
@@ -164,6 +164,12 @@ class RowBlock:
                     f"{len(row)} cells under {width} headings; quote text that holds {self._delimiter!r}"
                 )
         return [[*row[:width], *[""] * (width - len(row))] for _, row in kept]
+
+
+@lru_cache(256)
+def yes_or_no(cell: str) -> bool | None:
+    """The meaning of a cell such as yes, no, true, false, 1 or 0."""
+    return {0.0: False, 1.0: True}.get(_number(cell.strip()))
 
 
 def _number(cell: str) -> float:

@@ -4,7 +4,9 @@ import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from askworld.data.cells import appearance
+from askworld.core.errors import ConfigError, unknown
+from askworld.core.question import Question
+from askworld.data.cells import RowBlock, appearance, yes_or_no
 from askworld.data.tables import Table, TableSource
 
 LABEL_COLUMNS = ("label", "split")  # no resource may see these
@@ -15,16 +17,17 @@ TRAIN_SPLITS = {"", "train", "training", "dev", "val", "valid", "validation"}
 class Label(NamedTuple):
     instance: str
     predicate: str
-    truth: bool
+    truth: bool | str  # text for a choice or an open value
     test: bool
     fields: Mapping[str, str]
 
 
-def read_labels(source: TableSource) -> list[Label]:
+def read_labels(source: TableSource, questions: Mapping[str, Question] | None = None) -> list[Label]:
     """The labels in order, without repeats. Two rows that disagree are an error."""
     table = Table(source, ("instance", "predicate", "label"), ("split",))
     labels: dict[tuple[str, str], tuple[Label, int]] = {}
-    spellings: dict[str, str] = {}
+    questions = questions or {}
+    spellings = {predicate_key(name): name for name in questions}
     for block in table.kept_blocks():
         predicates = block.names("predicate", required=True)
         for name in dict.fromkeys(predicates):
@@ -37,18 +40,44 @@ def read_labels(source: TableSource) -> list[Label]:
             Label,
             block.text("instance", required=True),
             predicates,
-            block.flags("label").tolist(),
+            _truths(block, predicates, questions),
             [split in TEST_SPLITS for split in splits],
             block.fields(table.extras),
         )
         for row, label in enumerate(rows):
             first, line = labels.setdefault((label.instance, label.predicate), (label, block.lines[row]))
-            if (first.truth, first.test) != (label.truth, label.test):
-                what = "label" if first.truth != label.truth else "split"
+            agree = first is label or is_same(first.truth, label.truth, questions.get(label.predicate))
+            if not agree or first.test != label.test:
+                what = "split" if agree else "label"
                 raise block.error(
                     row, f"the {what} of {label.predicate}({label.instance!r}) conflicts with line {line}"
                 )
     return [label for label, _ in labels.values()]
+
+
+def is_same(one: bool | str, other: bool | str, question: Question | None) -> bool:
+    """Whether two labels of a predicate agree."""
+    return one == other or (question is not None and question.key(str(one)) == question.key(str(other)))
+
+
+def _truths(block: RowBlock, predicates: list[str], questions: Mapping[str, Question]) -> list[bool | str]:
+    """A choice as it was declared, an open value as it was written, and yes/no as a bool."""
+    truths: list[bool | str] = []
+    for row, (predicate, cell) in enumerate(zip(predicates, block.text("label", required=True), strict=True)):
+        if (question := questions.get(predicate)) is None:
+            if (flag := yes_or_no(cell)) is None:
+                hint = f"write yes or no, true or false, 1 or 0, or declare the answers that {predicate!r} takes"
+                raise block.error(row, f"label is {cell.strip()!r}; {hint}")
+            truths.append(flag)
+            continue
+        try:
+            code = question.code(cell)
+        except ConfigError as error:
+            raise block.error(row, str(error)) from None
+        if question.choices and code not in question.choices:
+            raise block.error(row, f"for {predicate}, {unknown('choice', cell, question.answers)}")
+        truths.append(question.choices.get(code, cell))
+    return truths
 
 
 def predicate_key(name: str) -> str:

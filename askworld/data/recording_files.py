@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import repeat, starmap
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +14,18 @@ from askworld.core.resource import Cost, Terms
 from askworld.core.status import NOT_MADE, STATUS_NAMES
 from askworld.data.cells import FLAGS
 from askworld.data.files import PathLike
+from askworld.data.questions import KEYS_HEADER, PREDICATES_HEADER, key_rows, predicate_rows
 from askworld.data.recording_reader import DRAWN_HEADER, RecordingReader
 from askworld.data.recording_reader import POLLS_HEADER as POLLS_HEADER
+from askworld.data.recording_reader import RESPONSES_HEADER as RESPONSES_HEADER
 from askworld.data.recording_reader import check_size as check_size
 from askworld.data.recording_reader import read_fields as read_fields
 from askworld.data.tables import Table, TableSource, write_table
 
-TABLES = ("labels", "resources", "responses", "polls", "instances", "drawn")
+TABLES = ("labels", "resources", "responses", "polls", "instances", "drawn", "predicates", "keys")
 
 LABELS_HEADER = ("instance", "predicate", "label", "split")
 RESOURCES_HEADER = ("resource", "scope", "seconds", "price", "predicate", "cross_predicate", "fingerprint")
-RESPONSES_HEADER = ("instance", "resource", "predicate", "signal", "score")
 
 RecordingSource = PathLike | Mapping[str, TableSource] | Recording
 
@@ -43,7 +45,7 @@ def read_recording(source: RecordingSource) -> Recording:
     if isinstance(source, Recording):
         return source
     tables = find_tables(Path(source)) if isinstance(source, str | os.PathLike) else source
-    if missing := [name for name in TABLES[:3] if name not in tables]:
+    if missing := [name for name in ("resources", "responses") if name not in tables]:
         where = source if isinstance(source, str | os.PathLike) else "this"
         raise DataError(f"{where} is not a recording: it has no {missing[0]}.csv")
     if strays := [name for name in tables if name not in TABLES]:
@@ -122,15 +124,20 @@ def write_recording(recording: Recording, folder: PathLike) -> None:
 
 def _write_tables(recording: Recording, folder: Path) -> None:
     catalog, names = recording.catalog, recording.instances
+    texts, _, proposed = recording.values or ([""], None, np.zeros((0, 0), dtype=np.intp))
+    text_of = repeat(0) if recording.labels.text is None else recording.labels.text
     labels = (
-        (names[instance], catalog.predicates[predicate], int(truth), "test" if test else "train")
-        for instance, predicate, truth, test in zip(*recording.labels, strict=True)
+        (names[instance], catalog.predicates[predicate], texts[text] or int(truth), "test" if test else "train")
+        for instance, predicate, truth, test, text in zip(*recording.labels[:4], text_of, strict=False)
     )
-    about = [(catalog.polls[poll].resource, predicate, signal) for poll, predicate, signal in catalog.features]
-    responses = (
-        (names[row], *about[column], recording.scores[row, column])
-        for row, column in np.argwhere(~np.isnan(recording.scores))
-    )
+
+    def response(row: int, feature: int) -> tuple[object, ...]:
+        (poll, about, signal), score = catalog.features[feature], recording.scores[row, feature]
+        column = catalog.value_columns.get(feature)
+        said = (signal, score, "") if column is None else ("", score, texts[proposed[row, column]])
+        return names[row], catalog.polls[poll].resource, about, *said
+
+    responses = starmap(response, np.argwhere(~np.isnan(recording.scores)).tolist())
 
     def money(row: int, poll: int) -> Iterator[float | str]:
         for amounts in recording.prices, recording.quotes:
@@ -146,7 +153,6 @@ def _write_tables(recording: Recording, folder: Path) -> None:
         )
         for row, poll in np.argwhere(recording.outcome != NOT_MADE)
     )
-    write_table(folder / "resources.csv", RESOURCES_HEADER, resource_rows(recording.resources))
     write_table(folder / "responses.csv", RESPONSES_HEADER, responses)
     write_table(folder / "polls.csv", POLLS_HEADER, polls)
     if columns := list(dict.fromkeys(name for fields in recording.fields.values() for name in fields)):
@@ -154,4 +160,10 @@ def _write_tables(recording: Recording, folder: Path) -> None:
         write_table(folder / "instances.csv", ("instance", *columns), rows)
     if recording.drawn:
         write_table(folder / "drawn.csv", DRAWN_HEADER, sorted(recording.drawn))
-    write_table(folder / "labels.csv", LABELS_HEADER, labels)  # last, since without it the folder is no recording
+    if catalog.questions:
+        write_table(folder / "predicates.csv", PREDICATES_HEADER, predicate_rows(catalog.questions))
+    if known := [(name, value) for name, question in catalog.questions.items() for value in question.keys]:
+        write_table(folder / "keys.csv", KEYS_HEADER, key_rows(catalog.questions, known))
+    write_table(folder / "labels.csv", LABELS_HEADER, labels)
+    # Last, since without it the folder is no recording.
+    write_table(folder / "resources.csv", RESOURCES_HEADER, resource_rows(recording.resources))

@@ -10,20 +10,23 @@ import numpy as np
 
 from askworld.core.arrays import Floats, Ints
 from askworld.core.billing import Billing
-from askworld.core.catalog import Catalog, Feature, Poll
+from askworld.core.catalog import VALUE_SIGNALS, Catalog, Feature, Poll
 from askworld.core.costs import Costs, declared_prices
-from askworld.core.errors import DataError, unknown
-from askworld.core.recording import Labels, Recording, measured_latency
+from askworld.core.errors import ConfigError, DataError, unknown
+from askworld.core.recording import Labels, RecordedValues, Recording, measured_latency
 from askworld.core.resource import Terms
 from askworld.core.status import NOT_MADE, OK, STATUS_NAMES
 from askworld.data.cells import RowBlock, appearance
 from askworld.data.labels import LABEL_COLUMNS, Label, predicate_key, read_labels, two_spellings
+from askworld.data.questions import read_questions
+from askworld.data.recorded_values import ValueNumbers, ranked
 from askworld.data.tables import Table, TableSource
 
 FALSE, UNLABELLED, IRRELEVANT = range(3)  # what the labels say of an instance and a predicate
 MIN_ROWS_TO_JUDGE = 20  # with no polls table, a few missing responses may only be no opinion
 MAX_POLLS = 10_000
 MAX_CELLS = 200_000_000  # instances × polls, and instances × features
+RESPONSES_HEADER = ("instance", "resource", "predicate", "signal", "score", "value")
 POLLS_HEADER = ("instance", "resource", "predicate", "status", "seconds", "price", "quote")
 DRAWN_HEADER = ("instance", "predicate")
 
@@ -47,14 +50,19 @@ class RecordingReader:
 
     def __init__(self, tables: Mapping[str, TableSource], resources: dict[str, Terms]) -> None:
         self.resources = resources
-        self.labels = read_labels(tables["labels"])
-        self.spellings = {predicate_key(name): name for name in {label.predicate for label in self.labels}}
+        self.questions = read_questions(tables)
+        self.labels = read_labels(tables["labels"], self.questions) if "labels" in tables else []
+        named = {*self.questions, *(label.predicate for label in self.labels)}
+        self.spellings = {predicate_key(name): name for name in named}
+        self.values = ValueNumbers(self.questions)
         self.instances: defaultdict[str, int] = defaultdict(count().__next__)
         self.label_instances = _numbered((label.instance for label in self.labels), self.instances)
         self.score_keys: defaultdict[tuple[str, ...], int] = defaultdict(count().__next__)
         self.poll_keys: defaultdict[tuple[str, ...], int] = defaultdict(count().__next__)
-        responses = Table(tables["responses"], ("instance", "resource", "predicate", "score"), ("signal",))
-        self.responses = [self._response_entries(block) for block in responses.blocks()]
+        responses = Table(tables["responses"], RESPONSES_HEADER[:3], RESPONSES_HEADER[3:])
+        if not {"score", "value"}.intersection(responses.columns):
+            raise DataError(f"{responses.name} has no column 'score', nor 'value'")
+        self.responses = self._with_ranks([self._response_entries(block) for block in responses.blocks()])
         self.has_polls = "polls" in tables
         blocks = Table(tables["polls"], POLLS_HEADER[:5], POLLS_HEADER[5:]).blocks() if self.has_polls else iter(())
         self.polls = [self._poll_entries(block) for block in blocks]
@@ -78,15 +86,21 @@ class RecordingReader:
         scores = np.full((len(self.instances), len(catalog.features) + 1), np.nan)
         features = [self._feature(catalog.poll_numbers, *key) for key in self.score_keys]
         feature_of = np.array([catalog.feature_numbers.get(feature, -1) for feature in features], dtype=np.intp)
-        for instance, column, (score,) in self.responses:
-            scores[instance, feature_of[column]] = score
+        proposed = np.zeros((len(self.instances), len(catalog.value_features) + 1), dtype=np.int32)
+        column_of = np.array([catalog.value_columns.get(feature, -1) for feature in feature_of], dtype=np.intp)
+        for instance, column, (score, text) in self.responses:
+            scores[instance, feature_of[column]], proposed[instance, column_of[column]] = score, text
         scores = np.where(outcome[:, catalog.feature_poll] == OK, scores[:, :-1], np.nan)
+        proposed = proposed[:, :-1] * ~np.isnan(scores[:, catalog.value_features])
+        texts = [self.values[about, truth] if isinstance(truth, str) else 0 for _, about, truth, *_ in self.labels]
+        has_values = bool(self.questions) or len(self.values.texts) > 1
 
         labels = Labels(
             self.label_instances.astype(np.intp),
             np.array([catalog.predicate_number(label.predicate) for label in self.labels], dtype=np.intp),
-            np.array([label.truth for label in self.labels], dtype=bool),
+            np.array([bool(label.truth) for label in self.labels], dtype=bool),
             np.array([label.test for label in self.labels], dtype=bool),
+            np.array(texts, dtype=np.intp) if has_values else None,
         )
         outside_test = outcome.copy()
         if not labels.test.all():
@@ -116,6 +130,7 @@ class RecordingReader:
             self.drawn,
             prices,
             quotes,
+            RecordedValues(self.values.texts, np.array(self.values.codes), proposed) if has_values else None,
         )
 
     def _money(self, value: int, poll_of: Ints, shape: tuple[int, ...]) -> Floats | None:
@@ -128,7 +143,7 @@ class RecordingReader:
         return amounts
 
     def _catalog(self) -> Catalog:
-        predicates = sorted({label.predicate for label in self.labels})
+        predicates = sorted({label.predicate for label in self.labels} or self._asked_about())
         found = {self._poll(*key[:2]) for key in (self.poll_keys if self.has_polls else self.score_keys)}
         if not self.has_polls:
             found |= {self._poll(name, predicate) for name in self.resources for predicate in predicates}
@@ -141,7 +156,13 @@ class RecordingReader:
         for name in self._own_predicate_resources():
             self.resources[name] = replace(self.resources[name], cross_predicate=False)
         used = {poll.resource: self.resources[poll.resource] for poll in polls}
-        return Catalog(predicates, polls, [feature for feature in features if feature.poll >= 0], used)
+        return Catalog(
+            predicates, polls, [feature for feature in features if feature.poll >= 0], used, None, self.questions
+        )
+
+    def _asked_about(self) -> set[str]:
+        """The predicates of a recording that has no labels."""
+        return {*self.questions, *(key[1] for key in (*self.score_keys, *self.poll_keys) if key[1])}
 
     def _own_predicate_resources(self) -> list[str]:
         """Resources that a log polled only, or nearly only, about each query's own predicate.
@@ -179,8 +200,41 @@ class RecordingReader:
         return Feature(polls.get(self._poll(resource, predicate), -1), predicate, signal)
 
     def _response_entries(self, block: RowBlock) -> SparseRows:
-        about = block.names("predicate", required=True), block.names("signal")
-        return self._entries(block, self.score_keys, about, (block.numbers("score", blank=np.nan),))
+        predicates, signals = block.names("predicate", required=True), block.names("signal")
+        scores, cells = block.numbers("score", blank=np.nan), block.text("value")
+        texts: Any = np.zeros(len(block), dtype=np.int32)
+        for row in range(len(block)) if any(cells) or self.questions else ():
+            try:
+                texts[row] = text = self.values[predicates[row], cells[row]]
+            except ConfigError as error:
+                raise block.error(row, str(error)) from None
+            if text and signals[row]:
+                raise block.error(row, "a row has a value or a signal, not both")
+            if text or (predicates[row] in self.questions and np.isnan(scores[row])):
+                signals[row] = VALUE_SIGNALS[0]
+            elif predicates[row] in self.questions:
+                raise block.error(row, f"{predicates[row]!r} is not yes/no, so a score about it needs a value")
+        scores[np.isnan(scores) & (texts > 0)] = 1
+        return self._entries(block, self.score_keys, (predicates, signals), (scores, texts))
+
+    def _with_ranks(self, blocks: list[SparseRows]) -> list[SparseRows]:
+        """The responses, with each value moved to the feature of its rank."""
+        if len(self.values.texts) == 1:
+            return blocks
+        instance, column, score, text = map(
+            np.concatenate, zip(*((*rows[:2], *rows.values) for rows in blocks), strict=True)
+        )
+        rows, keys = np.flatnonzero(text), list(self.score_keys)
+        pairs = _numbered((key[:2] for key in keys), defaultdict(count().__next__))
+        response = instance.astype(np.int64) * len(keys) + pairs[column]
+        if (both := np.isin(response[rows], response[(text == 0) & ~np.isnan(score)])).any():
+            name, (resource, about, _) = list(self.instances)[instance[rows[both][0]]], keys[column[rows[both][0]]]
+            raise DataError(f"resource {resource!r} has both a score and a value about {about}({name!r}); keep one")
+        kept, rank = ranked(response[rows], np.array(self.values.codes)[text[rows]], score[rows])
+        for row, place in zip(rows[kept[rank > 0]].tolist(), rank[rank > 0].tolist(), strict=True):
+            column[row] = self.score_keys[*keys[column[row]][:2], VALUE_SIGNALS[place]]
+        rows = np.append(np.flatnonzero(text == 0), rows[kept])
+        return [SparseRows(instance[rows], column[rows], (score[rows], text[rows]))]
 
     def _poll_entries(self, block: RowBlock) -> SparseRows:
         statuses = list(map(str.casefold, block.names("status", required=True)))

@@ -28,8 +28,8 @@ class Encoding:
     high: Floats
     steps: int  # the steps and steep ramps come first; the inputs after them are a coarse summary
 
-    def __call__(self, predicate: Ints, answered: Bools, scores: Floats) -> Floats:
-        """[queries, width] in float32. `scores` is NaN wherever a poll has not answered."""
+    def __call__(self, predicate: Ints, answered: Bools, scores: Floats, *flags: Bools) -> Floats:
+        """[rows, width] in float32. `scores` is NaN where a poll has not answered. Any `flags` follow the ramps."""
         readings = readings_of(self.peers, self.own_member, predicate, standardised(scores, self.offset, self.spread))
         ramps = readings.take(self.reading, axis=1)
         seen = ramps == ramps  # not NaN
@@ -40,7 +40,7 @@ class Encoding:
         ramps *= seen
         own = self.own_poll.take(predicate, axis=0)
         own_answered = answered[np.arange(len(own))[:, None], own] & (own >= 0)
-        return np.concatenate([ramps, own_answered, answered], axis=1, dtype=np.float32)
+        return np.concatenate([ramps, *flags, own_answered, answered], axis=1, dtype=np.float32)
 
 
 def standardised(scores: Floats, offset: Floats, spread: Floats) -> Floats:

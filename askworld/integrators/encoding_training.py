@@ -1,6 +1,6 @@
 """Fitting an `Encoding`: where its ramps go."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from askworld.core.arrays import Bools, Floats, Ints
-from askworld.core.catalog import Catalog, Poll
+from askworld.core.catalog import Catalog, Feature, Poll
 from askworld.core.recording import Labels, Recording
 from askworld.integrators.encoding import Encoding, readings_of, standardised
+from askworld.integrators.proposals import ProposalLayout
 
 SAMPLE_ROWS = 20_000
 MAX_STEPS = 16  # quantile steps for one reading,
@@ -41,7 +42,7 @@ class Cut(NamedTuple):
     above: float
 
 
-def fit_encoding(recording: Recording, fold: Ints, folds: int) -> tuple[Encoding, Bools]:
+def fit_encoding(recording: Recording, layout: ProposalLayout | None, fold: Ints, folds: int) -> tuple[Encoding, Bools]:
     """Place the ramps on the scores of the labelled queries.
 
     Cuts are placed by the labels, so each network may use only those found without its own fold. The second result,
@@ -51,15 +52,22 @@ def fit_encoding(recording: Recording, fold: Ints, folds: int) -> tuple[Encoding
     rows = np.random.default_rng(0).permutation(len(recording))[:SAMPLE_ROWS]
     sample = recording.subset(rows)
     scores = np.where(sample.answered()[:, catalog.feature_poll], sample.scores[sample.labels.instance], np.nan)
-    peers, own_member = _peer_groups(catalog)
+    labels, features = sample.labels, list(catalog.features)
+    if layout is not None:
+        codes = sample.value_codes(labels.instance) * ~np.isnan(scores[:, catalog.value_features])
+        query, scores, *_ = layout(labels.predicate, scores, codes)
+        labels, rows, features = labels.take(query), rows[query], [features[number] for number in layout.plain]
+    peers, own_member = _peer_groups(catalog, features)
     offset, spread = np.array([_middle_and_spread(column) for column in scores.T]).reshape(-1, 2).T.copy()
     for members in (group[group >= 0] for group in peers):
         offset[members], spread[members] = _middle_and_spread(scores[:, members])
-    readings = readings_of(peers, own_member, sample.labels.predicate, standardised(scores, offset, spread))
+    readings = readings_of(peers, own_member, labels.predicate, standardised(scores, offset, spread))
 
     kept = [fold[rows] != number for number in range(folds + 1)]
-    allowed = np.minimum(np.bincount(sample.labels.predicate) // ROWS_PER_CUT, CUTS_PER_TREE)
-    found = [_sharp_cuts(readings[part], sample.labels.take(part), allowed) for part in kept]
+    allowed = np.minimum(
+        np.bincount(labels.predicate[~catalog.takes_value[labels.predicate]]) // ROWS_PER_CUT, CUTS_PER_TREE
+    )
+    found = [_sharp_cuts(readings[part], labels.take(part), allowed) for part in kept]
     cuts = sorted({cut for some in found for cut in some})
     coarse: list[Ramp] = []
     fine = [_ramp(reading, _not_nan(readings[:, reading]), below, above, CUT_HEIGHT) for reading, below, above in cuts]
@@ -68,9 +76,9 @@ def fit_encoding(recording: Recording, fold: Ints, folds: int) -> tuple[Encoding
         coarse += _coarse_ramps(number, values)
         fine += _quantile_ramps(number, values, min(MAX_STEPS, STEP_BUDGET // alike, len(values) // ROWS_PER_STEP))
     reading, start, slope, low, high = np.array(fine + coarse, dtype=np.float32).reshape(-1, 5).T.copy()
-    layout = peers, own_member, _own_polls(catalog), reading.astype(np.intp)
+    readers = peers, own_member, _own_polls(catalog), reading.astype(np.intp)
     usable = np.array([[cut in some for cut in cuts] for some in found], dtype=bool)
-    return Encoding(*layout, offset, spread, start, slope, low, high, len(fine)), usable
+    return Encoding(*readers, offset, spread, start, slope, low, high, len(fine)), usable
 
 
 def _not_nan(column: Floats) -> Floats:
@@ -132,10 +140,10 @@ def _sharp_cuts(readings: Floats, labels: Labels, allowed: Ints) -> list[Cut]:
     return sorted(found, key=found.__getitem__, reverse=True)[:MAX_CUTS]
 
 
-def _peer_groups(catalog: Catalog) -> tuple[Ints, Ints]:
+def _peer_groups(catalog: Catalog, features: Sequence[Feature]) -> tuple[Ints, Ints]:
     """`peers` and `own_member`, for the signals that score more than one of the predicates."""
     found: dict[tuple[str, str], dict[str, int]] = {}
-    for number, (poll, predicate, signal) in enumerate(catalog.features):
+    for number, (poll, predicate, signal) in enumerate(features):
         found.setdefault((catalog.polls[poll].resource, signal), {})[predicate] = number
     groups = [group for group in found.values() if len(group.keys() & set(catalog.predicates)) > 1]
     # The last member is always padding, and stands for a predicate that the group does not score.

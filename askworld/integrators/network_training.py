@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -9,10 +10,10 @@ import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
 from threadpoolctl import threadpool_limits
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import cross_entropy
 
-from askworld.core.arrays import Bools, Floats, Ints, logit
-from askworld.integrators.network import NetworkIntegrator, log_odds
+from askworld.core.arrays import Ints, logit
+from askworld.integrators.network import Evidence, NetworkIntegrator, logits
 from askworld.integrators.training_set import MaskedQueries, TrainingSet
 
 WIDTH = 48
@@ -57,7 +58,7 @@ class NetworkTrainer:
         penalties = scarcity * np.repeat(PENALTIES, data.folds + 1)
         rng, count, predicates = data.rng, len(held_out), len(data.prior)
         typical = data.random_masks(rng.integers(len(data.truth), size=BATCH))
-        inputs, polls = data.inputs(typical).shape[1], typical.seen.shape[1]
+        inputs, polls = data.evidence(typical).inputs.shape[1], typical.seen.shape[1]
         self._usually_seen = torch.from_numpy(typical.seen.mean(axis=0, dtype=np.float32))[None]
         self._crowding = parameter(rng, 0, count, polls, 1)
         self._pooling = _pooling(data.resource, inputs)
@@ -74,6 +75,9 @@ class NetworkTrainer:
             "predicate_output": parameter(rng, 0, count, predicates, WIDTH),
             "prior": torch.tensor(np.tile(logit(data.prior), (count, 1)), dtype=torch.float32, requires_grad=True),
         }
+        if data.layout is not None and (places := data.layout.blank_code.shape[1]) > data.layout.first_choice:
+            self._weights["choice"] = parameter(rng, 0, count, inputs, places)
+            self._weights["choice_bias"] = parameter(rng, 0, count, 1, places)
         self._average = {name: weight.detach().clone() for name, weight in self._current().items()}
         groups: list[dict[str, Any]] = [
             {"params": [*self._weights.values(), self._pooled]},
@@ -90,15 +94,17 @@ class NetworkTrainer:
         data, per_penalty = self._data, self._data.folds + 1
         validation = self._draw(min(VALIDATION_QUERIES, 8 * len(data.truth)), visited)
         parts = [validation.take(np.flatnonzero(data.fold[validation.rows] == fold)) for fold in range(data.folds)]
-        inputs = [(data.inputs(part), data.predicate[part.rows]) for part in parts]
-        truth = data.truth[MaskedQueries.join(*parts).rows]
+        evidence = list(map(data.evidence, parts))
+        right = np.concatenate(
+            [each.places(data.recording.label_codes[part.rows]) for each, part in zip(evidence, parts, strict=True)]
+        )
         history = []
         for _ in range(rounds):
             for _ in range(ROUND_STEPS):
                 self._step(self._draw(self._batch, visited))
             networks = self._networks()
             groups = [networks[first : first + per_penalty] for first in range(0, len(networks), per_penalty)]
-            scored = [(*_held_out_loss(group[:-1], inputs, truth), group) for group in groups]
+            scored = [(*_held_out_loss(group[:-1], evidence, right), group) for group in groups]
             history.append(min(scored, key=itemgetter(0)))
             losses = [loss for loss, *_ in history]
             if len(losses) > PATIENCE and min(losses) > min(losses[:-PATIENCE]) - LEAST_IMPROVEMENT:
@@ -117,18 +123,22 @@ class NetworkTrainer:
 
     def _step(self, queries: MaskedQueries) -> None:
         data = self._data
-        odds = log_odds(self._current(), torch.from_numpy(data.inputs(queries)), data.predicate[queries.rows])
-        truth = torch.from_numpy(data.truth[queries.rows]).float().expand_as(odds)
+        evidence = data.evidence(queries)
+        joined = logits(self._current(), evidence, torch.from_numpy)
+        right = torch.from_numpy(evidence.places(data.recording.label_codes[queries.rows])).expand(joined.shape[:2])
+        losses = cross_entropy(joined.transpose(1, 2), right, reduction="none")
         self._optimiser.zero_grad()
-        binary_cross_entropy_with_logits(odds, truth, self._learns_from[:, queries.rows]).backward()  # type: ignore[no-untyped-call]
+        (losses * self._learns_from[:, queries.rows]).mean().backward()  # type: ignore[no-untyped-call]
         self._optimiser.step()
         self._steps += 1
         self._shrink_and_average()
 
     def _networks(self) -> list[NetworkIntegrator]:
-        stacks, encoding = self._average.items(), self._data.encoding
+        stacks, data = self._average.items(), self._data
         return [
-            NetworkIntegrator(encoding, {name: stack[number].numpy().copy() for name, stack in stacks})
+            NetworkIntegrator(
+                data.encoding, {name: stack[number].numpy().copy() for name, stack in stacks}, data.layout
+            )
             for number in range(len(self._usable))
         ]
 
@@ -141,9 +151,9 @@ class NetworkTrainer:
 
     @torch.no_grad()
     def _shrink_and_average(self) -> None:
-        first = self._weights["input"]
-        size = first.norm(dim=2, keepdim=True).clamp(min=1e-9)
-        first *= (1 - self._shrinkage / size - self._shrinkage / 2).clamp(min=0)
+        for first in (self._weights[name] for name in ("input", "choice") if name in self._weights):
+            size = first.norm(dim=2, keepdim=True).clamp(min=1e-9)
+            first *= (1 - self._shrinkage / size - self._shrinkage / 2).clamp(min=0)
         for name, weight in self._current().items():
             self._average[name].lerp_(weight, max(AVERAGING, 5 / (self._steps + 4)))
 
@@ -156,12 +166,17 @@ def _pooling(resource: Ints, inputs: int) -> torch.Tensor:
 
 
 def _held_out_loss(
-    networks: Sequence[NetworkIntegrator], inputs: Sequence[tuple[Floats, Ints]], truth: Bools
+    networks: Sequence[NetworkIntegrator], folds: Sequence[Evidence], right: Ints
 ) -> tuple[float, float]:
-    """Each network's log-loss on its own fold, at the best factor on the log-odds, and that factor."""
-    odds = np.concatenate([network.log_odds(*fold) for network, fold in zip(networks, inputs, strict=True)])
-    margin = np.where(truth, 1.0, -1.0) * odds
-    best = minimize_scalar(lambda factor: np.logaddexp(0, -factor * margin).mean(), bounds=(0.3, 2))
+    """Each network's log-loss on its own fold, at the best factor on the logits, and that factor."""
+    joined = np.concatenate([logits(network.weights, fold) for network, fold in zip(networks, folds, strict=True)])
+    margins = (joined - joined[np.arange(len(right)), right, None]).T.copy()
+    margins = margins[margins.max(axis=1) > -1e3]  # places that no query can take only cost time
+
+    def loss(factor: float) -> float:
+        return float(np.log(np.exp(np.minimum(np.float32(factor) * margins, 60)).sum(axis=0)).mean(dtype=float))
+
+    best = minimize_scalar(loss, bounds=(0.3, 2), options={"xatol": 0.005})
     return float(best.fun), float(best.x)
 
 
@@ -170,4 +185,6 @@ def _sharpened(integrator: NetworkIntegrator, factor: float) -> NetworkIntegrato
     weights = {name: weight.copy() for name, weight in integrator.weights.items()}
     for part in weights["input"][:, 0], weights["prior"], weights["output"], weights["predicate_output"]:
         part *= factor
-    return NetworkIntegrator(integrator.encoding, weights)
+    for name in weights.keys() & {"choice", "choice_bias"}:
+        weights[name] *= factor
+    return replace(integrator, weights=weights)

@@ -6,8 +6,10 @@ import numpy as np
 from scipy.stats import rankdata
 
 from askworld.core.arrays import Bools, Floats, Ints
-from askworld.core.recording import Recording
+from askworld.core.recording import Recording, yes_shares
 from askworld.integrators.encoding_training import fit_encoding
+from askworld.integrators.network import Evidence
+from askworld.integrators.proposals import ProposalLayout
 
 RELEVANCE_ROWS = 2000
 OUTAGE_SHARE = 0.25
@@ -35,29 +37,30 @@ class TrainingSet:
         self.predicate, self.truth = recording.labels.predicate, recording.labels.truth
         self.answered = recording.answered()
         self.folds, self.fold = folds, recording.folds(folds, seed)
-        self.encoding, self.usable_cuts = fit_encoding(recording, self.fold, folds)
+        self.layout = ProposalLayout.fit(recording)
+        self.encoding, self.usable_cuts = fit_encoding(recording, self.layout, self.fold, folds)
         self.rng = np.random.default_rng(seed)
-        self.relevance = self._rank_correlations()
+        self.relevance = self._relevance()
         names = list(recording.catalog.resources)
         self.resource = np.array([names.index(poll.resource) for poll in recording.catalog.polls])  # of each poll
 
     @property
     def prior(self) -> Floats:
         """Each predicate's share of yes, with one imaginary label of each class."""
-        count = len(self.recording.catalog.predicates)
-        return (np.bincount(self.predicate, self.truth, count) + 1) / (np.bincount(self.predicate, None, count) + 2)
+        return yes_shares(self.recording.catalog, self.predicate, self.truth)
 
-    def inputs(self, queries: MaskedQueries) -> Floats:
-        recording = self.recording
-        scores = recording.scores[recording.labels.instance[queries.rows]]
-        np.copyto(scores, np.nan, where=~queries.seen.take(recording.catalog.feature_poll, axis=1))
-        return self.encoding(self.predicate[queries.rows], queries.seen, scores)
+    def evidence(self, queries: MaskedQueries) -> Evidence:
+        recording, instance = self.recording, self.recording.labels.instance[queries.rows]
+        scores, seen = recording.scores[instance], queries.seen.take(recording.catalog.feature_poll, axis=1)
+        np.copyto(scores, np.nan, where=~seen)
+        values = recording.value_codes(instance) * seen[:, recording.catalog.value_features]
+        return Evidence.of(self.encoding, self.layout, self.predicate[queries.rows], queries.seen, scores, values)
 
     def random_masks(self, rows: Ints) -> MaskedQueries:
         """Masks from nearly empty to full, in which the polls that matter turn up first."""
         density = np.exp(self.rng.uniform(-1.5, 4, (len(rows), 1))).astype(np.float32)
         chance = density * self.relevance[self.predicate[rows]]
-        seen = self.rng.random(chance.shape, dtype=np.float32) < chance
+        seen = self.rng.random(chance.shape, dtype=np.float32) < chance + self.recording.catalog.free
         return MaskedQueries(rows, seen & self.answered[rows] & self.working_polls(len(rows)))
 
     def working_polls(self, count: int) -> Bools:
@@ -67,13 +70,16 @@ class TrainingSet:
         working: Bools = (self.resource != down[:, None]) | (self.rng.random((count, 1)) > OUTAGE_SHARE)
         return working
 
-    def _rank_correlations(self) -> Floats:
+    def _relevance(self) -> Floats:
         """[predicates, polls], in (0, 1]: how closely each poll alone follows the label."""
-        recording = self.recording
+        recording, catalog = self.recording, self.recording.catalog
         relevance = np.zeros((len(recording.catalog.predicates), len(recording.catalog.polls)), dtype=np.float32)
         for predicate, polls in enumerate(relevance):
             rows = np.flatnonzero(self.predicate == predicate)[:RELEVANCE_ROWS]
-            if len(rows) and recording.catalog.features:
+            if catalog.takes_value[predicate]:
+                right = recording.value_codes(recording.labels.instance[rows]) == recording.label_codes[rows, None]
+                np.maximum.at(polls, catalog.feature_poll[catalog.value_features], right.sum(axis=0))
+            elif len(rows) and recording.catalog.features:
                 ranks = rankdata(np.nan_to_num(recording.scores[recording.labels.instance[rows]], nan=-np.inf), axis=0)
                 ranks -= ranks.mean(axis=0)
                 strength = np.abs(self.truth[rows] @ ranks) / (np.linalg.norm(ranks, axis=0) + 1e-9)

@@ -6,7 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import aclosing
-from itertools import cycle
+from itertools import compress, cycle
 
 from msgspec.structs import replace
 
@@ -46,6 +46,8 @@ class LiveRunner:
         self._noted = journal.noted()  # by an earlier run
         self.given_up = defaultdict[int, list[QueryResult]](list)  # by row: the attempts after which it was asked again
         self._answerable: dict[str, Request] = {}  # by resource: a request that it has answered
+        self._failed_last: set[str] = set()  # the resources whose latest poll failed
+        self._fields = {poll.resource for poll in compress(self._engine.catalog.polls, self._engine.catalog.free)}
         clients = self._engine.clients.values()
         for client in clients:
             client.memory.store, client.unawaited.keeps_responses = journal.responses.of(client.resource), True
@@ -96,6 +98,10 @@ class LiveRunner:
             if self.account.fault:
                 raise _stopped(self.account.fault)
             awaited = {number: self._awaited(result) for number, result in unfinished.items()}
+            for number in [number for number in awaited if self._is_thrifty(unfinished[number], awaited[number])]:
+                results[number] = unfinished.pop(number)
+                self._took(queries[number], results[number], number)
+                del awaited[number]
             for name in sorted({name for names in awaited.values() for name in names}, key=self._wait_for):
                 await self._await_resource(name, [queries[number] for number in awaited if name in awaited[number]])
             asked_to_wait = {name for name, client in clients.items() if client.backoff.total > pauses[name]}
@@ -125,12 +131,17 @@ class LiveRunner:
 
         def note(place: int, result: QueryResult) -> None:
             number = numbers[place]
+            for poll in result.polls:
+                if poll.status != "cancelled":
+                    (self._failed_last.discard if poll.status == "ok" else self._failed_last.add)(poll.resource)
             if self.account.fault or self._awaited(result):
                 unfinished[number] = result
             else:
                 results[number] = result
                 # One that only saved money beside an outage is asked again if the batch stops before it is released.
-                self._took(queries[number], result, number if result.responded or not result.degraded else None)
+                self._took(
+                    queries[number], result, number if not result.degraded or self._rests_on_a_source(result) else None
+                )
 
         async with aclosing(stream(self._engine, until_outage(), limits.__getitem__, self._at_once, note)) as running:
             async for _ in running:
@@ -152,11 +163,8 @@ class LiveRunner:
         out = {name: why for name, why in (result.unavailable or {}).items() if why != "total spend"}
         names, limits = [*{*out, *(result.failed or ())}], result.limits
         paced = self._budget.mean_spend < math.inf
-        if not result.responded:
-            names += {poll.resource for poll in result.polls if poll.refused_request}.difference(names)
-            working = (each.resource for name, each in self._engine.clients.items() if name not in names)
-            # Under a mean spend, it may have been right not to buy from a dearer resource that works.
-            return [] if paced and any(each.price <= limits.max_spend for each in working) else names
+        if not self._rests_on_a_source(result):
+            return [*{*names, *(poll.resource for poll in result.polls if poll.refused_request)}]
         if self._budget.precision and not paced and limits.settle_no < result.belief < limits.settle_yes:
             return [name for name in names if out.get(name) != "changed"]
         return [
@@ -164,6 +172,18 @@ class LiveRunner:
             for name in names
             if (out.get(name) == "busy" or self._is_quiet(name)) and self._wait_for(name) <= LONGEST_HOLD
         ]
+
+    def _is_thrifty(self, result: QueryResult, awaited: Collection[str]) -> bool:
+        """Whether a row without an answer chose, under a mean spend, not to buy from a dearer resource that works."""
+        if self._budget.mean_spend == math.inf or self._rests_on_a_source(result):
+            return False
+        others = self._engine.clients.keys() - awaited - self._failed_last - self._fields
+        return any(self._engine.clients[name].resource.price <= result.limits.max_spend for name in others)
+
+    def _rests_on_a_source(self, result: QueryResult) -> bool:
+        """Whether there is an answer, for which more than the row's own fields was heard."""
+        heard = (poll.resource for poll in result.polls if poll.status == "ok")
+        return result.responded and result.candidates != [] and not self._fields.issuperset(heard)
 
     def _wait_for(self, name: str) -> float:
         return self._engine.clients[name].limiter.wait(self._engine.now())

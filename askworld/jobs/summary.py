@@ -14,7 +14,7 @@ class Summary(msgspec.Struct):
     """What a batch came to, over the whole table, with any rows that an earlier, stopped run answered.
 
     Attributes:
-        rows: All of them: `yes`, `no`, `unknown`, and `bad` ones that could not be asked.
+        rows: All of them: `yes`, `no`, `answered` with a value, `unknown`, and `bad` ones that could not be asked.
         spent: With an estimate for the polls that were in flight when a run was killed.
         failed_polls: Errors and timeouts, by resource.
         changed: The resources whose responses stopped fitting their recording.
@@ -34,14 +34,17 @@ class Summary(msgspec.Struct):
     resumed: int = 0
     note: str | None = None
     answers: list[Answer] = []
+    answered: int = 0
 
     def __repr__(self) -> str:
         return f"<Summary: {self}>"
 
     def __str__(self) -> str:
         asked = self.rows - self.bad
+        given = [f"{self.yes:,} yes, {self.no:,} no"] * bool(self.yes or self.no or not self.answered)
+        given += [f"{self.answered:,} answered"] * bool(self.answered)
         parts = [
-            f"{self.rows:,} rows: {self.yes:,} yes, {self.no:,} no, {self.unknown:,} unknown"
+            f"{self.rows:,} rows: {', '.join(given)}, {self.unknown:,} unknown"
             + (f", {self.bad:,} bad" if self.bad else ""),
             f"spent {self.spent:,.10g} ({self.spent / max(asked, 1):,.4g} a query)",
         ]
@@ -59,6 +62,7 @@ class Summary(msgspec.Struct):
         self.rows += len(answers) + bad
         self.yes += verdicts["yes"]
         self.no += verdicts["no"]
+        self.answered += verdicts["answered"]
         self.unknown += verdicts["unknown"]
         self.bad += bad
         self.note = next((answer.note for answer in answers if answer.note), self.note)

@@ -2,19 +2,16 @@
 
 import ast
 import dataclasses
-import importlib
 import inspect
-import pkgutil
-import sys
-import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from askworld.core.errors import ConfigError, unknown
+from askworld.core.errors import ConfigError
 from askworld.core.resource import Request, Resource, Source
 from askworld.plugins.function_reads import definition_of, names_read
+from askworld.registry.user_code import find_function
 
 
 @dataclass
@@ -39,7 +36,7 @@ class Function(Source):
     @classmethod
     def from_config(cls, settings: Mapping[str, Any], folder: Path) -> "Function":
         named = super().from_config(settings, folder)
-        source = _wrapped(_find_target(named.target, folder), named.depends_on)
+        source = _wrapped(find_function("target", named.target, folder), named.depends_on)
         source._config = settings, folder
         return source
 
@@ -120,54 +117,3 @@ def _signature(target: Callable[..., Any]) -> inspect.Signature | None:
         return inspect.signature(target)
     except (TypeError, ValueError):  # some built-in callables have none
         return None
-
-
-def _find_target(target: object, folder: Path) -> Callable[..., Any]:
-    """The callable that `target` names. Modules in `folder` come before installed ones."""
-    module, _, attributes = str(target).partition(":")
-    if not all(part.isidentifier() for part in (*module.split("."), *attributes.split("."))) or module.endswith(".py"):
-        raise ConfigError(f"key 'target': {target!r} is not like \"my_sources:lookup\"")
-    found: Any = _import_beside(module, folder.resolve())
-    for name in attributes.split("."):
-        if not hasattr(found, name):
-            offered = [key for key in dir(found) if not key.startswith("_") and callable(getattr(found, key, None))]
-            raise ConfigError(f"key 'target': in {module}, {unknown('function', name, offered)}")
-        found = getattr(found, name)
-    if not callable(found):
-        raise ConfigError(f"key 'target': {target} is a {type(found).__name__}, not a function")
-    return found  # type: ignore[no-any-return]
-
-
-def _import_beside(module: str, folder: Path) -> object:
-    importlib.invalidate_caches()
-    _forget_shadowing_modules(module, folder)
-    on_path = str(folder) in sys.path
-    sys.path.insert(0, str(folder))
-    try:
-        return importlib.import_module(module)
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise ConfigError(f"key 'target': there is no module {module!r} in {folder}, nor installed") from None
-        own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(str(folder))]
-        where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-        raise ConfigError(f"key 'target': importing {module} raised {type(error).__name__}: {error}{where}") from error
-    finally:
-        sys.path.remove(str(folder))
-        if not on_path:
-            # Keep the folder for imports made inside functions, but last, so that it hides nothing installed.
-            sys.path.append(str(folder))
-
-
-def _forget_shadowing_modules(wanted: str, folder: Path) -> None:
-    """Forget modules imported from another project's folder, where `folder` has one of the same name."""
-    for _, name, _ in pkgutil.iter_modules([str(folder)]):
-        if name not in sys.modules or name == "__main__":
-            continue
-        loaded = Path(getattr(sys.modules[name], "__file__", None) or sys.base_prefix).resolve()
-        if folder / name in (loaded.with_suffix(""), loaded.parent):
-            continue
-        if name not in sys.stdlib_module_names and name != "askworld" and "site-packages" not in loaded.parts:
-            for key in [key for key in sys.modules if key.partition(".")[0] == name]:
-                del sys.modules[key]
-        elif name == wanted.partition(".")[0]:
-            raise ConfigError(f"key 'target': {name!r} is also the name of an installed module; rename your file")

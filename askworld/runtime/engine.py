@@ -231,12 +231,16 @@ class Engine:
         beliefs = compress(zip(taken.belief.tolist(), taken.settled.tolist(), strict=True), taken.done.tolist())
         now, total_ceiling = self.now(), math.inf if self._quoted else batch.costs.total_ceiling
         identifying = self._monitor.identifying_fields
-        for live, (belief, settled), reason in zip(ending, beliefs, taken.reasons(batch).tolist(), strict=True):
+        candidates = [part.tolist() for part in taken.candidates.take(taken.done)] if taken.candidates else []
+        endings = zip(ending, beliefs, taken.reasons(batch).tolist(), *candidates, strict=True)
+        for live, (belief, settled), reason, *likeliest in endings:
             self._release(live.future, cancel=False)
             capped = not settled and live.met_total_cap
             result = live.result(belief, "budget" if capped else REASONS[reason], now, total_ceiling)
             if identifying and any(fields := tuple(map(live.query.fields.get, identifying))):
                 result.entity = hash(fields)
+            if likeliest and (question := self.catalog.questions.get(result.predicate)):
+                result.candidates = live.candidates(question, *likeliest)
             result.serial = next(self._monitor.serials)
             live.future.set_result(result)
         self._show_monitor()
@@ -307,7 +311,9 @@ class Engine:
 
     def _screen(self, live: LiveQuery, number: int, trace: PollTrace) -> None:
         """Write a response's scores into the query's row, unless it is no evidence."""
-        if (scores := self._ranges.features(number, trace.scores)) is None:
+        scores = self._ranges.features(number, trace.scores)
+        values = self._ranges.proposals(number, trace.scores) if self.catalog.value_columns else ()
+        if scores is None or values is None:
             trace.status, trace.error = "error", OUTSIDE_RANGE
         elif trace.resource in self._monitor.changed:
             trace.status, trace.error = "error", SET_ASIDE
@@ -315,6 +321,10 @@ class Engine:
         else:
             for feature, value in scores:
                 self._shared.episode.scores[live.row, feature] = value
+            for column, code, text in values:
+                self._shared.episode.values[live.row, column] = code
+                if code not in live.proposed or column < live.proposed[code][0]:
+                    live.proposed[code] = column, text
 
     def _go_without(self, live: LiveQuery, number: int, poll: PendingPoll) -> None:
         assert poll.hindrance is not None

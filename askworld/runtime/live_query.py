@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from askworld.core.answer import Hindrance, QueryResult, Reason
+from askworld.core.answer import Candidate, Hindrance, QueryResult, Reason
 from askworld.core.arrays import Ints
 from askworld.core.episode import Episode
 from askworld.core.query import Limits, Query
+from askworld.core.question import NO_VALUE, Question
 from askworld.runtime.clock import rounded
 from askworld.runtime.lag import LagMonitor
 from askworld.runtime.pending_poll import PendingPoll, PollOwner
@@ -31,6 +32,9 @@ class LiveQuery(PollOwner):
         self.polls: dict[int, PendingPoll] = {}  # in flight, by number
         self.unavailable: dict[str, Hindrance] = {}
         self.failed: list[str] = []
+        self.proposed: dict[
+            int, tuple[int, str]
+        ] = {}  # by code: its first column in `Episode.values`, and the text there
         self.future: asyncio.Future[QueryResult] = asyncio.get_running_loop().create_future()
         self.wake_at = math.inf  # when it is to be stepped again even if nothing lands
         self.gathering = False  # whether it waits for all its polls, not only the next
@@ -54,6 +58,14 @@ class LiveQuery(PollOwner):
         """Stop waiting at least `margin` seconds before the deadline."""
         self.due = min(self.due, self.began + self.limits.deadline - margin)
         self.wake_at = min(self.wake_at, self.due)
+
+    def candidates(self, question: Question, codes: list[int], probabilities: list[float]) -> list[Candidate]:
+        """Its row of `Candidates`, with each code spelt as the question declares it or as a source wrote it."""
+        return [
+            Candidate(question.choices.get(code) or self.proposed[code][1], probability)
+            for code, probability in zip(codes, probabilities, strict=True)
+            if code != NO_VALUE
+        ]
 
     def result(self, belief: float, reason: Reason, now: float, total_ceiling: float) -> QueryResult:
         """`total_ceiling` is that of all polls together, past which a cap makes no difference."""

@@ -2,9 +2,9 @@
 
 import math
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 
 import msgspec
@@ -12,6 +12,7 @@ import numpy as np
 
 from askworld.core.answer import Scores
 from askworld.core.errors import AskWorldError, PollError, RequestError
+from askworld.core.question import CATEGORIES, LONGEST_VALUE, MOST_PROPOSALS, NUMBER, Proposal, Question
 from askworld.core.resource import Priced, Request, Resource
 
 PACKAGE = str(Path(__file__).parents[1])
@@ -65,15 +66,15 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
 
 
 def checked(opinion: object, request: Request, resource: Resource) -> Scores:
-    """An opinion as finite floats by predicate. Raises `PollError` if it is anything else."""
+    """An opinion by predicate, as finite floats or ranked values. Raises `PollError` if it is anything else."""
     if opinion is None:
         return {}
     if request.predicate is not None:
-        score = _score(opinion)
+        score = _score(opinion, resource.questions.get(request.predicate))
         return {} if score is None else {request.predicate: score}
     if not isinstance(opinion, Mapping):
         raise PollError(f"scope 'instance' needs a dict of scores by predicate, not a {type(opinion).__name__}")
-    scores = {_name(about): _score(score) for about, score in opinion.items()}
+    scores = {_name(about): _score(score, resource.questions.get(about)) for about, score in opinion.items()}
     if not all(map(str.strip, scores)):
         raise PollError("a score is for a predicate whose name is blank")
     return {about: score for about, score in scores.items() if score is not None and resource.serves(about)}
@@ -81,7 +82,7 @@ def checked(opinion: object, request: Request, resource: Resource) -> Scores:
 
 def copied(scores: Scores) -> Scores:
     """Scores of their own, for each answer that a response ends up in, since the caller may change them."""
-    return {about: dict(score) if isinstance(score, dict) else score for about, score in scores.items()}
+    return {about: score if isinstance(score, float) else score.copy() for about, score in scores.items()}
 
 
 def describe(error: BaseException) -> str:
@@ -96,12 +97,45 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__} at {Path(file).name}:{line}"
 
 
-def _score(score: object) -> float | dict[str, float] | None:
+def _score(score: object, question: Question | None) -> float | dict[str, float] | list[Proposal] | None:
     if score is None:
         return None
-    if isinstance(score, (float, int)) or not isinstance(score, Mapping):
+    if question is None and isinstance(score, (float, int)):
+        return _number(score, "score")
+    if question is None and isinstance(score, str) and NUMBER.fullmatch(score.strip()):
+        raise PollError("a score must be a number, not a str; wrap it in `Proposal` if it names a category")
+    if question is not None or isinstance(score, str | Proposal | list | tuple):
+        return _ranked(score if isinstance(score, list | tuple) else [score], question or CATEGORIES) or None
+    if not isinstance(score, Mapping):
         return _number(score, "score")
     return {_name(signal): _number(value, "score") for signal, value in score.items() if value is not None} or None
+
+
+def _ranked(values: Sequence[object], question: Question) -> list[Proposal]:
+    """The surest of the different values, in order."""
+    proposals = [
+        proposal for value in values if value is not None and (proposal := _proposal(value, question)).value.strip()
+    ]
+    proposals.sort(key=lambda proposal: -1 if proposal.confidence is None else -proposal.confidence)
+    different: dict[str, Proposal] = {}
+    for proposal in proposals:
+        if len(different) < MOST_PROPOSALS:
+            different.setdefault(question.key(proposal.value), proposal)
+    return list(different.values())
+
+
+def _proposal(given: object, question: Question) -> Proposal:
+    value, confidence = (given.value, given.confidence) if isinstance(given, Proposal) else (given, None)
+    # A whole number has one spelling. A float here is more likely a score, or a confidence that was not wrapped.
+    is_whole = isinstance(value, Integral | Decimal) and not isinstance(value, bool) and question is not CATEGORIES
+    if is_whole or (question.same == "number" and isinstance(value, float) and math.isfinite(value)):
+        value = str(value)
+    if not isinstance(value, str):
+        raise PollError(f"a value must be text or a `Proposal`, not a {type(value).__name__}")
+    if len(value) > LONGEST_VALUE:
+        raise PollError(f"a value has {len(value):,} characters; the limit is {LONGEST_VALUE:,}", refused_request=True)
+    text = value.encode(errors="replace").decode().replace("\0", "")  # so that any file can hold it
+    return Proposal(text, None if confidence is None else _number(confidence, "confidence"))
 
 
 def _number(value: object, what: str) -> float:

@@ -1,10 +1,11 @@
 """Resources that cost nothing and fail on demand."""
 
 import asyncio
-import math
 import random
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
+
+import numpy as np
 
 from askworld.core.errors import PollError, QueryError, RequestError
 from askworld.core.recording import Recording
@@ -57,7 +58,7 @@ class RecordedSource(Source):
         self._recording, self._delays = recording, delays
         catalog = recording.catalog
         self._polls = {poll.predicate: number for number, poll in enumerate(catalog.polls) if poll.resource == name}
-        self._features = {poll: (catalog.feature_poll == poll).nonzero()[0].tolist() for poll in self._polls.values()}
+        self._features = {poll: np.flatnonzero(catalog.feature_poll == poll) for poll in self._polls.values()}
 
     async def poll(self, request: Request) -> Opinion | Priced:
         recording, poll = self._recording, self._polls.get(request.predicate)
@@ -70,14 +71,8 @@ class RecordedSource(Source):
         await asyncio.sleep(float(recording.seconds[row, poll]) if self._delays else 0)
         if outcome in (ERROR, TIMEOUT):
             raise PollError("this poll failed when it was recorded")
-        signals: dict[str, dict[str, float]] = {}
-        for number in self._features[poll]:
-            _, predicate, signal = recording.catalog.features[number]
-            if not math.isnan(score := float(recording.scores[row, number])):
-                signals.setdefault(predicate, {})[signal] = score
-        scores: dict[str, Score] = {
-            about: found[""] if list(found) == [""] else found for about, found in signals.items()
-        }
+        features = self._features[poll]
+        (scores,) = recording.responses(1, np.zeros_like(features), np.full_like(features, row), features)
         opinion = scores if request.predicate is None else scores.get(request.predicate)
         return opinion if recording.prices is None else Priced(opinion, float(recording.prices[row, poll]))
 
@@ -112,6 +107,7 @@ def recorded_resources(recording: RecordingSource, *, delays: bool = True) -> li
             scope=terms.scope,
             costs=terms.overrides,
             cross_predicate=terms.cross_predicate or terms.scope == "instance",
+            questions=data.catalog.questions,
         )
         for name, terms in data.resources.items()
     ]

@@ -1,7 +1,7 @@
 """Starting a model's resources, and stopping them again."""
 
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,12 +9,13 @@ from functools import partial
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.acting import CallablePolicy, Choose
 from askworld.core.answer import Scores
-from askworld.core.catalog import Poll
+from askworld.core.catalog import Catalog, Poll
 from askworld.core.costs import Costs
 from askworld.core.errors import ConfigError, listed
 from askworld.core.observation import Observer
 from askworld.core.policy import Policy
 from askworld.core.query import spending_cap
+from askworld.core.question import Predicates, Question, as_questions, with_functions
 from askworld.core.resource import Cost, Resource, Terms
 from askworld.data.files import PathLike
 from askworld.model import Model, as_model
@@ -36,6 +37,7 @@ def open(
     config: PathLike | None = None,
     *,
     resources: Sequence[Resource] | None = None,
+    predicates: Predicates | None = None,
     total_spend: float | None = None,
     ledger: PathLike | None = None,
     share: float = 1.0,
@@ -47,6 +49,7 @@ def open(
         model: A model's file, or what `train` returned.
         config: The file that declares the resources; by default askworld.toml.
         resources: The resources themselves, in place of a config.
+        predicates: Those that are not yes/no, as for `record`. The model knows them, but for a function `same`.
         total_spend: A hard cap on all spending together.
         ledger: A file that carries the sum spent over restarts. Processes on one machine can share it.
         share: This process's part of each declared rate limit and concurrency cap.
@@ -58,7 +61,11 @@ def open(
         ConfigError: The resources are declared wrongly, do not fit the model, or cannot start.
     """
     model = as_model(model) if policy is None else _with_policy(as_model(model), policy)
-    needed = [item for item in declared_resources(config, resources) if item.name in model.catalog.resources]
+    declared = declared_resources(config, resources, predicates)
+    model = _with_questions(model, questions_of(declared))
+    needed = [
+        replace(item, questions=model.catalog.questions) for item in declared if item.name in model.catalog.resources
+    ]
     # Starting may be slow, so first check that they fit the model.
     Costs.declared(model.catalog, {item.name: Terms(item.scope, Cost(item.seconds, item.price)) for item in needed})
     return Opening(_opened(model, needed, total_spend, ledger, share))
@@ -101,7 +108,8 @@ async def _opened(
             numbers = {poll: number for number, poll in enumerate(model.catalog.polls)}
 
             def in_range(name: str, predicate: str | None, scores: Scores) -> bool:
-                return model.expected.ranges.features(numbers[Poll(name, predicate)], scores) is not None
+                number, ranges = numbers[Poll(name, predicate)], model.expected.ranges
+                return ranges.features(number, scores) is not None and ranges.proposals(number, scores) is not None
 
             for name, client in clients.items():
                 client.memory.watch(steering.monitor, partial(in_range, name))
@@ -117,8 +125,40 @@ async def _opened(
                 engine.close()
 
 
-def declared_resources(config: PathLike | None, resources: Sequence[Resource] | None) -> list[Resource]:
-    """The resources of a config, or those given, checked and ready to start."""
+def declared_resources(
+    config: PathLike | None, resources: Sequence[Resource] | None, predicates: Predicates | None = None
+) -> list[Resource]:
+    """The resources of a config, or those given, checked and ready to start. All have the same `questions`."""
+    found = _resources(config, resources)
+    questions = questions_of(found) | as_questions(predicates or {})
+    return [replace(resource, questions=questions) for resource in found]
+
+
+def questions_of(resources: Sequence[Resource]) -> dict[str, Question]:
+    return {name: question for resource in resources for name, question in resource.questions.items()}
+
+
+def _with_questions(model: Model, declared: Mapping[str, Question]) -> Model:
+    """The model, with the functions that its file cannot hold. What is declared must be what it was trained on."""
+    catalog = model.catalog
+    known = {*catalog.predicates, *(feature.predicate for feature in catalog.features)}
+    questions = with_functions(catalog.questions, {name: each for name, each in declared.items() if name in known})
+    for name, question in questions.items():
+        if name not in catalog.questions or not question.asks_as(catalog.questions[name]):
+            raise ConfigError(
+                f"predicate {name!r} took other answers when the model was trained; record and train again"
+            )
+    if not any(callable(question.same) for question in questions.values()):
+        return model
+    catalog = Catalog(
+        catalog.predicates, catalog.polls, catalog.features, catalog.resources, catalog.billing, questions
+    )
+    return replace(
+        model, catalog=catalog, expected=model.expected._replace(ranges=replace(model.expected.ranges, catalog=catalog))
+    )
+
+
+def _resources(config: PathLike | None, resources: Sequence[Resource] | None) -> list[Resource]:
     if resources is None:
         return read_config(config or DEFAULT_CONFIG)
     if config is not None:

@@ -26,8 +26,8 @@ class Steering:
         """`resources` are those that will be polled: the config's, or in a replay the recording's."""
         self.catalog, self._has_exchange_rate = model.catalog, model.policy.has_exchange_rate
         self.verdicts = VerdictMaker(model.catalog, model.held_out, resources)
-        prior = model.held_out.prior(len(model.catalog.predicates))
-        self.monitor = ChangeMonitor(model.catalog, model.expected.stream, prior)
+        prior = model.held_out.prior(model.catalog)
+        self.monitor = ChangeMonitor(model.catalog, model.expected, prior)
         self._pacers = LRUCache[str, SpendPacer](MOST_PACERS)
         # Told the aim of a caller that leaves money unspent, and how much.
         self.on_spare: Callable[[float, float], None] = lambda *_: None
@@ -37,7 +37,7 @@ class Steering:
         number, mean_spend = self.catalog.predicate_number(predicate), min(mean_spend, budget.mean_spend)
         limits = self._asked(budget, mean_spend)
         if budget.precision:
-            if len(self.verdicts.uncertified(limits, budget, number)) == len(budget.precision):
+            if all(self.verdicts.uncertified(limits, budget, number)):
                 return limits._replace(max_spend=0.0, mean_spend=math.inf)  # no response could lead to a verdict
             limits = self.verdicts.settling(limits, budget, number)
         if limits.mean_spend < math.inf:
@@ -63,8 +63,8 @@ class Steering:
             result = replace(result, responded=False, reason="uncertified", unavailable=unavailable)
         return self.verdicts.answers([result], budget)[0]
 
-    def uncertified(self, budget: Budget, predicate: str) -> tuple[str, ...]:
-        """Why each class that cannot be certified cannot, as far as is known before anything is polled."""
+    def uncertified(self, budget: Budget, predicate: str) -> tuple[str | None, ...]:
+        """For each class, or for values, why it cannot be certified, as far as is known before anything is polled."""
         limits = self._asked(budget, budget.mean_spend)
         return self.verdicts.uncertified(limits, budget, self.catalog.predicate_number(predicate))
 

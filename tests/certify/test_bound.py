@@ -63,4 +63,4 @@ def test_a_stored_path_ends_where_a_run_with_that_stopping_rule_does(levels):
     recording = noisy_world(300)
     paths = BeliefPaths.of(replay(InOrder(), recording, Limits(concurrency=1)))
     stopped = replay(InOrder(), recording, Limits(30, np.inf, 1, np.inf, *sigmoid(np.array(levels))))
-    assert paths.stopped(*levels) == pytest.approx(logit(stopped.belief), abs=1 / 256)
+    assert paths.stopped(*levels)[0] == pytest.approx(logit(stopped.belief), abs=1 / 256)

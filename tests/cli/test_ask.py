@@ -62,7 +62,7 @@ def test_the_timeline_places_each_poll_and_keeps_text_inert():
         PollTrace("api", "city", "error", 0.1, 0.0, 0.0, {}, "\x1b[2J"),
         PollTrace("web", "city", "timeout", 0.1, 0.1, 4.0, {}),
     ]
-    answer = Answer("Lima", "city", "yes", 0.9, "deadline", 7.5, 0.2, polls, unavailable={"sql": "busy"})
+    answer = Answer("Lima", "city", "yes", True, 0.9, "deadline", 7.5, 0.2, polls, unavailable={"sql": "busy"})
     assert click.unstyle(render(answer)).splitlines() == [
         "city('Lima'): yes  P(yes) = 0.900  (deadline, 200 ms, spent 7.5)",
         "  kb(city)  |=======                     |   50 ms     1  no opinion",

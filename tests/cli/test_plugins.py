@@ -12,7 +12,7 @@ def fine(predicate, instance, fields):
     return len(fields.get("domain", instance))
 
 def wordy(predicate, instance):
-    return "yes"
+    return "0.9"
 """
 CONFIG = "".join(
     f'[resources.{name}]\nkind = "function"\ntarget = "checked_sources:{name}"\nseconds = 5\nprice = 1\n{more}\n'

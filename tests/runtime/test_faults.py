@@ -55,7 +55,7 @@ async def test_a_poll_that_swallows_cancels_delays_nothing_and_is_reaped():
         ({"a": float("inf")}, "predicate", "must be finite"),
         (10**400, "predicate", "OverflowError"),
         ("0.9", "predicate", "not a str"),
-        ((1.0,), "predicate", "not a tuple"),
+        ((1.0,), "predicate", "must be text or a `Proposal`, not a float"),
         ({1: 1.0}, "predicate", "named by text"),
         (0.5, "instance", "needs a dict"),
         ({" ": 0.5}, "instance", "blank"),

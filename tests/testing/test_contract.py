@@ -84,7 +84,7 @@ class Restless(Quiet):
 @pytest.mark.parametrize(
     ("source", "terms", "name", "detail"),
     [
-        (lambda predicate, instance: "yes", {}, "types", "must be a number, not a str"),
+        (lambda predicate, instance: "0.9", {}, "types", "must be a number, not a str"),
         (lambda predicate, instance: math.nan if instance == "Nile" else 1, {}, "types", "city('Nile'): a score must"),
         (lambda instance: 0.5, {"scope": "instance"}, "types", "dict of scores by predicate"),
         (lambda predicate, instance: {}["secret"], {}, "types", "KeyError at test_contract.py"),

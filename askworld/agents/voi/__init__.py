@@ -18,6 +18,7 @@ class ValueOfInformation(Agent):
     """
 
     name = "voi"
+    answers_values = True
 
     def train(self, recording: Recording, seed: int) -> Trained:
         from askworld.agents.voi.training import train_voi

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from askworld.agents.voi.gains import divergence, gain_inputs, log_gains
-from askworld.core.arrays import Bools, Floats, Ints, sigmoid
-from askworld.integrators.network import NetworkIntegrator
+from askworld.agents.voi.gains import gain_inputs, log_gains, sureness, worth
+from askworld.core.arrays import Bools, Floats, Ints
+from askworld.integrators.network import Judgement, NetworkIntegrator
 from askworld.integrators.network_training import parameter
 from askworld.integrators.training_set import MaskedQueries, TrainingSet
 
@@ -30,7 +30,7 @@ REMEMBERED_STEPS = 400
 class GainTrainer:
     """Simulates labelled queries a poll at a time, each with the integrator that was not trained on it."""
 
-    def __init__(self, data: TrainingSet) -> None:
+    def __init__(self, data: TrainingSet, integrator: NetworkIntegrator) -> None:
         self._data, self._rng = data, data.rng
         price = data.recording.costs.price
         self._price = np.maximum(price, 1e-4 * price.max() or 1.0).astype(np.float32)
@@ -38,7 +38,7 @@ class GainTrainer:
         self._rows = [np.flatnonzero(data.fold == fold) for fold in range(data.folds)]
         self._rollouts = [self._start(rows, ROLLOUTS) for rows in self._rows]
         self._visited: deque[MaskedQueries] = deque(maxlen=REMEMBERED_STEPS)
-        inputs = data.inputs(self._rollouts[0]).shape[1] - data.encoding.steps + 2
+        inputs = self._evaluate(self._rollouts[0], integrator)[1].shape[1]
         predicates, outputs, rng = len(data.prior), len(price) + 1, self._rng
         self._weights = {
             "input": parameter(rng, 0.1, inputs, WIDTH),
@@ -75,7 +75,7 @@ class GainTrainer:
         """Try two polls in each state, and all polls at once. Learn from them, and move on by the first."""
         data, count = self._data, len(rollouts.rows)
         predicate, unseen = data.predicate[rollouts.rows], data.answered[rollouts.rows] & ~rollouts.seen
-        belief, inputs = self._evaluate(rollouts, integrator)
+        before, inputs = self._evaluate(rollouts, integrator)
         predicted = log_gains(self._weights, torch.from_numpy(inputs), predicate)
         gains = _exp(predicted.detach().numpy()[:, :-1]) * unseen
         per_price = gains / self._price
@@ -86,8 +86,8 @@ class GainTrainer:
 
         after_all = MaskedQueries(rollouts.rows, rollouts.seen | unseen)
         after = MaskedQueries.join(_after_poll(rollouts, likely), _after_poll(rollouts, other), after_all)
-        belief_after, inputs_after = self._evaluate(after, integrator)
-        target = divergence(belief, belief_after.reshape(3, count))
+        judged, inputs_after = self._evaluate(after, integrator)
+        target = worth(before, judged, np.tile(np.arange(count), 3)).reshape(3, count)
         tried = after.take(np.arange(2 * count))
         look_ahead = self._look_ahead(tried, inputs_after[: 2 * count], np.tile(per_price.max(axis=1), 2))
         target[:2] += look_ahead.reshape(2, count)
@@ -98,7 +98,8 @@ class GainTrainer:
         rollouts = after.take(np.arange(count))
         self._visited.append(after.take(np.arange(count)))
         # The surer a rollout's belief, the likelier it ends, as a real query would.
-        doubt = 4 * belief_after[:count] * (1 - belief_after[:count])
+        belief = sureness(data.recording.catalog, predicate, judged.belief[:count])
+        doubt = 4 * belief * (1 - belief)
         ended = (self._rng.random(count) > 0.95 * doubt**0.15) | (usable.sum(axis=1) <= 1)
         rollouts.rows[ended], rollouts.seen[ended] = self._start(pool, int(ended.sum()))
         return rollouts
@@ -119,11 +120,10 @@ class GainTrainer:
         loss.mean().backward()  # type: ignore[no-untyped-call]
         self._optimiser.step()
 
-    def _evaluate(self, queries: MaskedQueries, integrator: NetworkIntegrator) -> tuple[Floats, Floats]:
-        """The belief, and the gain network's inputs."""
-        inputs = self._data.inputs(queries)
-        odds = integrator.log_odds(inputs, self._data.predicate[queries.rows])
-        return sigmoid(odds), gain_inputs(inputs[:, integrator.encoding.steps :], odds)
+    def _evaluate(self, queries: MaskedQueries, integrator: NetworkIntegrator) -> tuple[Judgement, Floats]:
+        """The integrator's judgement, and the gain network's inputs."""
+        judgement = integrator.judge(self._data.evidence(queries))
+        return judgement, gain_inputs(judgement, integrator.encoding.steps)
 
     def _pick(self, weight: Floats, unseen: Bools) -> Ints:
         """One unseen poll for each row, with a chance in proportion to its weight."""
@@ -135,7 +135,8 @@ class GainTrainer:
         """New rollouts. Some start part of the way along, as a query does after a failure or a crowded launch."""
         queries = self._data.random_masks(self._rng.choice(pool, count))
         self._working[queries.rows] = working = self._data.working_polls(count)
-        return MaskedQueries(queries.rows, queries.seen & working & (self._rng.random((count, 1)) < 0.25))
+        begun = self._rng.random((count, 1)) < 0.25
+        return MaskedQueries(queries.rows, queries.seen & working & (begun | self._data.recording.catalog.free))
 
 
 def _after_poll(queries: MaskedQueries, poll: Ints) -> MaskedQueries:

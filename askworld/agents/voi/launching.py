@@ -19,8 +19,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from askworld.core.arrays import Bools, Floats, Ints, some, true_cells
-from askworld.core.episode import Episode, amounts_at, total_of
+from askworld.core.arrays import Bools, Floats, Ints, highest, some, true_cells
+from askworld.core.episode import WAIT, Episode, amounts_at, total_of
 from askworld.core.policy import Decision
 from askworld.core.status import FLYING
 
@@ -52,6 +52,16 @@ class InFlight(NamedTuple):
 
 def plan(episode: Episode, legal: Bools, forecast: Forecast) -> Decision:
     """Launch the polls that are worth their price, and answer when there are none and nothing to wait for."""
+    decision = _plan_purchases(episode, legal, forecast)
+    if episode.catalog.has_free_polls and some(free := legal & episode.catalog.free):
+        # These cost nothing, and may show that another poll is useless here.
+        rows = free.any(axis=1)
+        decision.launch[rows], decision.then[rows] = free[rows], WAIT
+        return decision._replace(gather=rows if decision.gather is None else rows | decision.gather)
+    return decision
+
+
+def _plan_purchases(episode: Episode, legal: Bools, forecast: Forecast) -> Decision:
     price = episode.price
     min_gain = forecast.rate.astype(np.float32)[:, None] * price.astype(np.float32)
     wanted = forecast.gain > min_gain
@@ -90,7 +100,7 @@ def _choose_launches(
     )  # never 0, so free polls rank by gain too
     if capped:
         cost = _cost_under_caps(episode, gain, cost)
-    rows, polls = np.arange(len(gain))[:, None], _highest(gain / cost, most)
+    rows, polls = np.arange(len(gain))[:, None], highest(gain / cost, most)
     spent = episode.spent
     if not costs.is_flat and some(episode.flying):
         spent = spent - total_of(episode.ceiling - price, episode.status == FLYING)
@@ -115,16 +125,6 @@ def _choose_launches(
     now = gain * lost >= saving * forecast.saving_rate[:, None]
     now &= gain > min_gain[rows, polls]
     return polls, episode.first_that_fit(now, amounts_at(episode.ceiling, rows, polls)) if capped else now
-
-
-def _highest(merit: Floats, most: int) -> Ints:
-    """[queries, at most `most`]: the polls with the highest merit, best first."""
-    # Positive float32s sort as their bits do. With the poll's number in the lowest ones, a sort stands in for an
-    # argsort, which takes five times as long.
-    low_bits = (1 << merit.shape[1].bit_length()) - 1
-    keys = merit.view(np.int32) & ~low_bits | np.arange(merit.shape[1], dtype=np.int32)
-    keys.sort(axis=1)
-    return np.asarray(keys[:, : -most - 1 : -1] & low_bits, dtype=np.intp)
 
 
 def _cost_under_caps(episode: Episode, gain: Floats, price: Floats) -> Floats:

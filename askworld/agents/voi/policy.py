@@ -8,11 +8,12 @@ import numpy as np
 from askworld.agents.voi.exchange import ExchangeRates
 from askworld.agents.voi.gains import gain_inputs, log_gains
 from askworld.agents.voi.launching import Forecast, plan
-from askworld.core.arrays import Bools, Floats, Ints, State, logit, sigmoid, some
+from askworld.core.arrays import Bools, Floats, Ints, State, logit, some
+from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs, changes
 from askworld.core.episode import Episode
-from askworld.core.policy import Decision, Policy
-from askworld.integrators.network import NetworkIntegrator
+from askworld.core.policy import Candidates, Decision, Policy
+from askworld.integrators.network import Evidence, Judgement, NetworkIntegrator
 
 
 @dataclass(eq=False)
@@ -26,10 +27,11 @@ class VoiPolicy(Policy):
     def __post_init__(self) -> None:
         self.has_exchange_rate = bool(self.trained_prices.any())
         self._price_unit = lru_cache(8)(self._find_price_unit)
+        self._opening = lru_cache(1)(self._find_opening)
 
     def decide(self, episode: Episode, legal: Bools) -> Decision:
         predicate = episode.predicate
-        belief, gains = self._expectations(episode)
+        belief, gains, candidates = self._expectations(episode)
 
         unit, least = self._price_unit(episode.costs)
         # Gains count in proportion to the predicate's stakes, which is the same as dividing its rate by them.
@@ -39,7 +41,8 @@ class VoiPolicy(Policy):
             rate = np.where(rate >= self.exchange.idle_rate, rate * (unit / least), rate)
         rate = rate / worth
         saving_rate = np.maximum(rate, self.exchange.rate_to_spend(episode.money_left * (0.5 / unit)) / worth)
-        return plan(episode, legal, Forecast(belief, gains[:, :-1], gains[:, -1], rate, saving_rate))
+        decision = plan(episode, legal, Forecast(belief, gains[:, :-1], gains[:, -1], rate, saving_rate))
+        return decision if candidates is None else decision._replace(candidates=candidates)
 
     @cached_property
     def stakes(self) -> Floats:
@@ -55,32 +58,39 @@ class VoiPolicy(Policy):
         factors = changes(costs.price, self.trained_prices)
         return float(factors[len(factors) // 2]), float(factors[0])
 
-    def _expectations(self, episode: Episode) -> tuple[Floats, Floats]:
-        """The belief, and the gains that the gain network expects."""
-        predicate, answered = episode.predicate, episode.answered
-        responded = episode.responded
+    def _expectations(self, episode: Episode) -> tuple[Floats, Floats, Candidates | None]:
+        """The belief, the gains that the gain network expects, and the candidates."""
+        predicate, responded = episode.predicate, episode.responded
+        opening, opening_gains = self._opening(episode.catalog)
         if not some(responded):
-            return self.prior[predicate], self._opening_gains.take(predicate, axis=0)
-        inputs = self.integrator.encoding(predicate, answered, episode.scores)
-        odds = self.integrator.log_odds(inputs, predicate)
-        belief, gains = sigmoid(odds.astype(float)), self._gains(inputs, odds, predicate)
+            candidates = opening.candidates and opening.candidates.take(predicate)
+            return opening.belief[predicate], opening_gains.take(predicate, axis=0), candidates
+        judgement = self.integrator.judge(self.integrator.evidence(episode))
+        belief, gains = judgement.belief, self._gains(judgement, predicate)
         if some(silent := ~responded):
-            belief[silent], gains[silent] = self.prior[predicate[silent]], self._opening_gains[predicate[silent]]
-        return belief, gains
+            belief[silent], gains[silent] = opening.belief[predicate[silent]], opening_gains[predicate[silent]]
+        return belief, gains, judgement.candidates
 
-    def _gains(self, inputs: Floats, odds: Floats, predicate: Ints) -> Floats:
-        logs = log_gains(self.gains, gain_inputs(inputs[:, self.integrator.encoding.steps :], odds), predicate)
+    def _gains(self, judgement: Judgement, predicate: Ints) -> Floats:
+        logs = log_gains(self.gains, gain_inputs(judgement, self.integrator.encoding.steps), predicate)
         gains: Floats = np.exp(np.minimum(np.maximum(logs, -30, out=logs), 0, out=logs), out=logs)
         return gains
 
-    @cached_property
-    def _opening_gains(self) -> Floats:
-        """Before any response, the gains depend on the predicate alone.
+    def _find_opening(self, catalog: Catalog) -> tuple[Judgement, Floats]:
+        """Before any response, the judgement and the gains depend on the predicate alone.
 
-        They ignore the integrator, so that the fold policies, on which spends are measured, start as the served one.
+        Yes/no starts from the prior, so that the fold policies, on which spends are measured, start as the served one.
         """
-        inputs = np.zeros((len(self.prior), len(self.integrator.weights["input"])), dtype=np.float32)
-        return self._gains(inputs, logit(self.prior).astype(np.float32), np.arange(len(self.prior)))
+        predicate, integrator = np.arange(len(self.prior)), self.integrator
+        answered = np.zeros((len(predicate), len(catalog.polls)), dtype=bool)
+        scores = np.full((len(predicate), len(catalog.features)), np.nan)
+        values = np.zeros((len(predicate), len(catalog.value_features)), dtype=np.int64)
+        judged = integrator.judge(
+            Evidence.of(integrator.encoding, integrator.layout, predicate, answered, scores, values)
+        )
+        belief = np.where(catalog.takes_value, judged.belief, self.prior)
+        judged = judged._replace(belief=belief, odds=logit(belief).astype(np.float32))
+        return judged, self._gains(judged, predicate)
 
     def state(self) -> State:
         return {

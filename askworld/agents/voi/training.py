@@ -7,7 +7,7 @@ import numpy as np
 
 from askworld.agents.voi.exchange import ExchangeRates
 from askworld.agents.voi.gain_training import GainTrainer
-from askworld.agents.voi.gains import expected_loss
+from askworld.agents.voi.gains import expected_loss, sureness
 from askworld.agents.voi.policy import VoiPolicy
 from askworld.core.agent import HeldOut, Trained
 from askworld.core.arrays import Floats
@@ -30,8 +30,9 @@ def train_voi(recording: Recording, seed: int) -> Trained:
     steps = max(steps, FEWEST_GAIN_STEPS)
     with single_threaded(), progress(None, "training", total=5, unit="stage") as bar:
         data = TrainingSet(recording, FOLDS, seed)
-        networks, gains = NetworkTrainer(data), GainTrainer(data)
-        *fold_integrators, _ = networks.train(FIRST_ROUNDS)
+        networks = NetworkTrainer(data)
+        *fold_integrators, served = networks.train(FIRST_ROUNDS)
+        gains = GainTrainer(data, served)
         bar.update()
         gains.train(fold_integrators, steps // 2)
         bar.update()
@@ -64,7 +65,8 @@ def _measure_exchange(policies: Sequence[VoiPolicy], folds: Sequence[Recording])
             result = replay(replace(policy, exchange=ExchangeRates.fixed(rate)), fold, Limits(deadline))
             spends.append(result.spent)
             # The loss that the beliefs expect is far less noisy than the one that the labels show.
-            losses.append(policy.stakes[result.predicate] * expected_loss(result.belief))
+            belief = sureness(fold.catalog, result.predicate, result.belief)
+            losses.append(policy.stakes[result.predicate] * expected_loss(belief))
         return float(np.concatenate(spends).mean()), float(np.concatenate(losses).mean())
 
     return ExchangeRates.measure(trial, costs.price, deadlines)

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import tee
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from askworld.core.answer import Answer
 from askworld.core.errors import ConfigError, unknown
 from askworld.core.query import Budget, BudgetOptions, spending_cap
+from askworld.core.question import Predicates, with_functions
 from askworld.core.resource import Resource
 from askworld.data.files import PathLike, check_writable, replacing
 from askworld.data.recording_files import RecordingSource, find_tables, read_recording
@@ -33,7 +35,7 @@ from askworld.progress import progress
 from askworld.runtime.account import SpendAccount
 from askworld.runtime.background import BackgroundLoop
 from askworld.runtime.pauses import short_collections
-from askworld.world.opening import declared_resources
+from askworld.world.opening import declared_resources, questions_of
 from askworld.world.opening import open as open_world
 from askworld.world.steering import Steering
 
@@ -57,6 +59,7 @@ def batch(
     *,
     config: PathLike | None = None,
     resources: Sequence[Resource] | None = None,
+    predicates: Predicates | None = None,
     replay: RecordingSource | None = None,
     total_spend: float | None = None,
     overwrite: bool = False,
@@ -72,6 +75,7 @@ def batch(
         output: A .jsonl or .csv file. Without one, the answers come back in `Summary.answers`.
         config: The file that declares the resources; by default askworld.toml.
         resources: The resources themselves, in place of a config.
+        predicates: As for `open`.
         replay: A recording to poll in place of the resources, for free.
         total_spend: A hard cap on all runs of this batch together, spread over its rows.
         overwrite: Start again, discarding answers that were paid for.
@@ -95,7 +99,9 @@ def batch(
         job = BatchSettings(as_model(model), queries, path, *limits, overwrite, ray, without, Path(scratch, "queries"))
         if strays := [name for name in without if name not in job.model.catalog.resources]:
             raise ConfigError(unknown("resource", strays[0], job.model.catalog.resources))
-        summary = _live(job, config, resources) if replay is None else _replay(job, replay)
+        summary = (
+            _live(job, declared_resources(config, resources, predicates)) if replay is None else _replay(job, replay)
+        )
         if output is None:
             summary.answers = msgspec.json.Decoder(Answer).decode_lines(path.read_bytes())
         return summary
@@ -135,8 +141,7 @@ def _replay(job: BatchSettings, source: RecordingSource) -> Summary:
     return summary
 
 
-def _live(job: BatchSettings, config: PathLike | None, resources: Sequence[Resource] | None) -> Summary:
-    resources = declared_resources(config, resources)
+def _live(job: BatchSettings, resources: Sequence[Resource]) -> Summary:
     queries = QueryTable(job.queries, job.copy, job.model.catalog.predicate_number)
     format = format_of(job.output)(queries.others)
     identity = {TABLE: queries.digest.hexdigest(), "model": _digest(job.model), "budget": repr(job.budget)}
@@ -149,7 +154,8 @@ def _live(job: BatchSettings, config: PathLike | None, resources: Sequence[Resou
             stack.enter_context(connected(job.ray))
             from askworld.jobs.workers import on_workers
 
-            resources = stack.enter_context(on_workers(resources))
+            questions = with_functions(job.model.catalog.questions, questions_of(resources))
+            resources = stack.enter_context(on_workers([replace(each, questions=questions) for each in resources]))
         cap = journal.checkpoint.ledger_start + job.total_spend if job.total_spend < math.inf else None
         opening = open_world(job.model, resources=resources, total_spend=cap, ledger=journal.ledger)
         opened = stack.enter_context(BackgroundLoop(opening))

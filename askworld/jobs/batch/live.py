@@ -68,7 +68,7 @@ def _add_earlier_attempts(answer: Answer, attempts: Iterable[QueryResult]) -> No
 def _check_certifiable(steering: Steering, budget: Budget, table: QueryTable) -> None:
     """Before anything is spent, say which classes cannot be certified, and stop if none can."""
     reasons = [steering.uncertified(budget, predicate) for predicate in sorted(table.predicates)]
-    if budget.precision and all(len(each) == len(budget.precision) for each in reasons):
+    if all(map(all, reasons)):
         raise QueryError(f"every verdict would be unknown, so nothing was polled: {reasons[0][0]}")
-    for reason in islice(dict.fromkeys(why for each in reasons for why in each), 2):
+    for reason in islice(dict.fromkeys(why for each in reasons for why in each if why), 2):
         log.warning("such rows will be unknown: %s", reason)

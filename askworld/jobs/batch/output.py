@@ -18,7 +18,8 @@ from askworld.jobs.batch.queries import Row
 from askworld.jobs.summary import Summary
 
 KEYS = Answer.__struct_fields__
-PLAIN_KEYS = [key for key in KEYS if key not in ("unavailable", "polls")]
+PLAIN_KEYS = [key for key in KEYS if key not in ("value", "unavailable", "polls", "candidates")]
+VALUE_CELLS: dict[object, str] = {True: "true", False: "false", None: ""}
 # JSON allows these in a string, but `str.splitlines` and some editors would break the line there.
 LINE_SEPARATORS = "\x85\u2028\u2029"
 
@@ -47,7 +48,9 @@ class JsonLines:
 
 class Csv:
     def __init__(self, others: Sequence[str]) -> None:
-        self.header = _csv([[*PLAIN_KEYS, "unavailable", "polls", *_clear_of_answer_keys(others)]])
+        self.header = _csv(
+            [[*PLAIN_KEYS, "unavailable", "polls", "value", "candidates", *_clear_of_answer_keys(others)]]
+        )
 
     def encode(self, rows: Sequence[Row], answers: Sequence[Answer]) -> bytes:
         plain, brief = attrgetter(*PLAIN_KEYS), attrgetter("resource", "predicate", "status")
@@ -56,6 +59,8 @@ class Csv:
                 *plain(answer),
                 "; ".join(map(" ".join, answer.unavailable.items())) if answer.unavailable else "",
                 "; ".join(starmap(_poll_text, map(brief, answer.polls))),
+                VALUE_CELLS.get(answer.value, answer.value),
+                msgspec.json.encode(answer.candidates).decode() if answer.candidates else "",
                 *row.others,
             )
             for row, answer in zip(rows, answers, strict=True)

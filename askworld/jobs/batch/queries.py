@@ -32,7 +32,7 @@ class Row(msgspec.Struct, gc=False, array_like=True):
 
     def refusal(self) -> Answer:
         """What stands in the output for a row that cannot be asked."""
-        return Answer(self.instance, self.predicate, "unknown", 0.5, "bad row", 0.0, 0.0, [], note=self.fault)
+        return Answer(self.instance, self.predicate, "unknown", None, 0.5, "bad row", 0.0, 0.0, [], note=self.fault)
 
 
 class QueryTable:

@@ -16,15 +16,18 @@ from typing import IO
 import numpy as np
 from filelock import FileLock, Timeout
 
+from askworld.certify.ranges import signals_of
 from askworld.core.answer import PollTrace
 from askworld.core.catalog import Poll
 from askworld.core.errors import DataError, unknown
+from askworld.core.question import OWN_FUNCTION, Proposal, Question, with_functions
 from askworld.core.recording import Recording
 from askworld.core.resource import Terms
 from askworld.core.status import NOT_MADE, OK
 from askworld.data.cells import RowBlock
 from askworld.data.files import naming, replacing
 from askworld.data.labels import Label, read_labels
+from askworld.data.questions import KEYS_HEADER, PREDICATES_HEADER, key_rows, predicate_rows, read_questions
 from askworld.data.recording_files import (
     LABELS_HEADER,
     POLLS_HEADER,
@@ -53,10 +56,9 @@ class PollLog:
         self._responses, self._polls = responses, polls
 
     def add(self, instance: str, poll: Poll, trace: PollTrace, price: float | None, quote: float | None) -> None:
-        if scores := trace.scores:
-            signals = {about: score if isinstance(score, dict) else {"": score} for about, score in scores.items()}
-            rows = [(instance, poll.resource, about, *item) for about in signals for item in signals[about].items()]
-            write_rows(self._responses, rows)
+        if trace.scores:
+            rows = (row for about, score in trace.scores.items() for row in _response_cells(about, score))
+            write_rows(self._responses, [(instance, poll.resource, *row) for row in rows])
             self._responses.flush()
         write_rows(self._polls, [(instance, *poll, trace.status, round(trace.seconds, 6), price, quote)])
         self._polls.flush()
@@ -65,18 +67,24 @@ class PollLog:
 class RecordingFolder:
     """What a locked folder holds, and the steps that add to it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, declared: Mapping[str, Question]) -> None:
         self.path, self.ledger = path, path / LEDGER
         if (path / UNFINISHED).exists():
             self._repair()
         self._tables = find_tables(path)
-        self.labels = read_labels(self._tables["labels"]) if "labels" in self._tables else []
+        recorded = read_questions(self._tables)
+        self.questions = with_functions(recorded, declared)
+        self._write_keys(recorded)  # which a run that was killed left out
+        self.labels = read_labels(self._tables["labels"], self.questions) if "labels" in self._tables else []
         self.drawn = read_drawn(self.labels, self._tables.get("drawn"))
         self.resources = read_resources(self._tables["resources"]) if "resources" in self._tables else {}
         listing = "polls" if "polls" in self._tables else "responses"
         started = listing in self._tables and next(self._table(listing).blocks(), None) is not None
         self.recording: Recording | None = read_recording(path) if started else None
         self._discarded: set[str] = set()
+        was_yes_no = set(self.recording.catalog.predicates).difference(recorded) if self.recording else set()
+        if names := sorted(was_yes_no.intersection(declared)):
+            raise DataError(f"predicate {names[0]!r} was recorded as yes/no; give the new question another name")
 
     def discard(self, resource: str) -> None:
         """Forget a resource's polls. The files change only in `describe`."""
@@ -112,6 +120,8 @@ class RecordingFolder:
         for name in ("polls", "responses") if self._discarded else ():
             self._rewrite(name, lambda _instance, resource, _predicate: resource in self._discarded)
         self._write_resources(resources)
+        if self.questions:
+            write_table(self._file("predicates"), PREDICATES_HEADER, predicate_rows(self.questions))
         if columns := list(next(iter(fields.values()), ())):
             rows = ((name, *(own[column] for column in columns)) for name, own in fields.items())
             write_table(self._file("instances"), ("instance", *columns), rows)
@@ -119,10 +129,17 @@ class RecordingFolder:
             write_table(self._file("drawn"), DRAWN_HEADER, sorted(drawn))
         notes = list(self.labels[0].fields) if self.labels else []
         labelled = (
-            (instance, predicate, int(truth), "test" if test else "train", *(own.get(note, "") for note in notes))
+            (
+                instance,
+                predicate,
+                truth if isinstance(truth, str) else int(truth),
+                "test" if test else "train",
+                *(own.get(note, "") for note in notes),
+            )
             for instance, predicate, truth, test, own in labels
         )
         write_table(self._file("labels"), (*LABELS_HEADER, *notes), labelled)
+        self._write_keys(self.questions)
 
     @contextmanager
     def appending(self, is_due: Callable[[str, str, str], bool]) -> Iterator[PollLog]:
@@ -137,6 +154,7 @@ class RecordingFolder:
             os.fsync(responses.fileno())
             os.fsync(polls.fileno())
         (self.path / UNFINISHED).unlink()
+        self._write_keys(self.questions)
 
     def _file(self, name: str) -> Path:
         return self._tables.get(name, self.path / f"{name}.csv")
@@ -144,6 +162,17 @@ class RecordingFolder:
     def _table(self, name: str) -> Table:
         header = {"responses": RESPONSES_HEADER, "polls": POLLS_HEADER, "resources": RESOURCES_HEADER}[name]
         return Table(self._file(name), ("resource",), header)
+
+    def _write_keys(self, stored: Mapping[str, Question]) -> None:
+        """Keep what the user's functions make of every value, so that training needs none of them."""
+        if not (own := {name: self.questions[name] for name, each in stored.items() if each.rule == OWN_FUNCTION}):
+            return
+        values = {(name, each): None for name in own for each in (*own[name].choices.values(), *stored[name].keys)}
+        tables = find_tables(self.path)
+        for name, column in ("labels", "label"), ("responses", "value"):
+            for block in Table(tables[name], ("predicate",), (column,)).blocks() if name in tables else ():
+                values |= dict.fromkeys(zip(block.names("predicate"), block.text(column), strict=True))
+        write_table(self._file("keys"), KEYS_HEADER, key_rows(own, (pair for pair in values if pair[1].strip())))
 
     def _write_resources(self, resources: Mapping[str, Terms]) -> None:
         notes: dict[tuple[object, object], Mapping[str, str]] = {}
@@ -161,9 +190,10 @@ class RecordingFolder:
 
         def kept(block: RowBlock) -> Iterable[Row]:
             named = map(block.names, header[1:4])
-            columns = (block.numbers(column, blank=np.nan).tolist() for column in header[4:])
+            columns = (block.numbers(column, blank=np.nan).tolist() for column in header[4:] if column != "value")
             numbers = (["" if math.isnan(value) else value for value in column] for column in columns)
-            rows = zip(block.text("instance"), *named, *numbers, *map(block.text, table.extras), strict=True)
+            texts = map(block.text, ["value"] * ("value" in header) + table.extras)
+            rows = zip(block.text("instance"), *named, *numbers, *texts, strict=True)
             return (row for row in rows if not dropped(*row[:3]))
 
         write_table(
@@ -190,7 +220,7 @@ class RecordingFolder:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[RecordingFolder]:
+def locked(path: Path, questions: Mapping[str, Question]) -> Iterator[RecordingFolder]:
     """Hold the folder against other recorders. One that was made here and left empty is removed."""
     if path.exists() and not path.is_dir():
         raise DataError(f"cannot record into {path}: it is a file, and a recording is a folder")
@@ -202,10 +232,18 @@ def locked(path: Path) -> Iterator[RecordingFolder]:
         raise DataError(f"another `record` is writing to {path}") from None
     try:
         with lock:
-            yield RecordingFolder(path)
+            yield RecordingFolder(path, questions)
     finally:
         if is_new and {entry.name for entry in path.iterdir()} <= {LOCK, LEDGER, LEDGER + RUNNING_SUFFIX}:
             shutil.rmtree(path)
+
+
+def _response_cells(about: str, score: float | dict[str, float] | list[Proposal]) -> Iterator[Row]:
+    """The cells of responses.csv from `predicate` on."""
+    if isinstance(score, list):
+        yield from ((about, "", each.confidence, each.value) for each in score)
+    else:
+        yield from ((about, *signal, "") for signal in signals_of(score).items())
 
 
 def _whole_rows(path: Path) -> int:

@@ -3,13 +3,14 @@
 import logging
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from askworld.certify.bound import what_labels_certify
 from askworld.core.catalog import Poll
 from askworld.core.errors import ConfigError, DataError, PollError, QueryError, listed, unknown
 from askworld.core.query import NO_FIELDS, Budget, Precision, spending_cap
+from askworld.core.question import Predicates
 from askworld.core.recording import Recording
 from askworld.core.resource import Request, Resource
 from askworld.data.cells import Fields
@@ -17,7 +18,7 @@ from askworld.data.files import PathLike
 from askworld.data.labels import Label, read_labels
 from askworld.data.tables import Table, TableSource
 from askworld.jobs.record.folder import RecordingFolder, locked
-from askworld.jobs.record.labels import fields_of, merged, training_counts
+from askworld.jobs.record.labels import certifiable, fields_of, merged
 from askworld.jobs.record.negatives import drawn_negatives, triples_of, without_known_facts
 from askworld.jobs.record.plan import RecordPlan, updated_terms
 from askworld.jobs.record.polling import PlanRunner, PollCounts
@@ -26,7 +27,7 @@ from askworld.runtime.account import SpendAccount, open_account
 from askworld.runtime.background import BackgroundLoop
 from askworld.runtime.client import ResourceClient
 from askworld.runtime.lifetime import open_clients
-from askworld.world.opening import declared_resources
+from askworld.world.opening import declared_resources, questions_of
 
 SUSPICIOUS_SILENCE = 50  # polls
 
@@ -39,6 +40,7 @@ def record(
     config: PathLike | None = None,
     *,
     resources: Sequence[Resource] | None = None,
+    predicates: Predicates | None = None,
     draw_negatives: bool = False,
     total_spend: float | None = None,
     precision: Precision | None = None,
@@ -55,6 +57,7 @@ def record(
         output: The recording's folder, to make or grow.
         config: The file that declares the resources; by default askworld.toml.
         resources: The resources themselves, in place of a config.
+        predicates: Those that are not yes/no, each with its choices, "any" for an open value, or a `Question`.
         draw_negatives: Give each predicate as many no as yes: a relation by swapping objects, and any other from
             the instances of the other predicates.
         total_spend: A hard cap on all runs on this recording together.
@@ -72,9 +75,11 @@ def record(
     """
     limits = _limits(timeout, concurrency, precision)
     cap = spending_cap("total_spend", total_spend)
-    sources, given = declared_resources(config, resources), read_labels(labels)
+    sources = declared_resources(config, resources, predicates)
     _check_names(sources, same_scores)
-    with locked(Path(output)) as folder:
+    with locked(Path(output), questions_of(sources)) as folder:
+        sources = [replace(source, questions=folder.questions) for source in sources]
+        given = read_labels(labels, folder.questions)
         notes = _discard(folder, discard, sources)
         wanted = _all_labels(folder, given, "split" in Table(labels, ("label",), ("split",)).columns, notes)
         fields = fields_of(given, folder.fields(), folder.polled())
@@ -82,8 +87,7 @@ def record(
         wanted = without_known_facts(wanted, drawn, fields)
         if draw_negatives:
             drawn |= _add_negatives(wanted, fields, notes)
-        counts = training_counts(wanted, is_relation=bool(triples_of(wanted[:1], fields)))
-        notes.append(what_labels_certify(*counts, limits.precision))
+        notes += certifiable(wanted, limits.precision, is_relation=bool(triples_of(_yes_no(wanted)[:1], fields)))
         plan = RecordPlan(wanted, sources, folder.recording)
         with open_account(cap, folder.ledger) as account, BackgroundLoop(open_clients(sources, account)) as clients:
             terms = updated_terms(folder.resources, sources, folder.recording, same_scores)
@@ -132,8 +136,12 @@ def _all_labels(folder: RecordingFolder, given: list[Label], splits_given: bool,
     return labels
 
 
+def _yes_no(labels: list[Label]) -> list[Label]:
+    return [label for label in labels if isinstance(label.truth, bool)]
+
+
 def _add_negatives(labels: list[Label], fields: dict[str, Fields], notes: list[str]) -> set[tuple[str, str]]:
-    if drawn := drawn_negatives(labels, fields):
+    if drawn := drawn_negatives(_yes_no(labels), fields):
         labels += (label._replace(fields=Fields()) for label in drawn)
         fields |= {label.instance: Fields(label.fields) for label in drawn if label.fields}
         notes.append(f"{len(drawn):,} negatives are drawn from the true labels; a few may in truth be positive.")

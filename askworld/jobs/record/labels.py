@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from askworld.certify.bound import what_labels_certify, what_value_labels_certify
 from askworld.core.errors import DataError
 from askworld.core.query import NO_FIELDS
 from askworld.core.recording import check_both_classes
@@ -22,17 +23,22 @@ def merged(recorded: Iterable[Label], given: Iterable[Label], *, splits_given: b
     return list(labels.values())
 
 
-def training_counts(labels: list[Label], *, is_relation: bool) -> tuple[int, int]:
-    """How many yes and no there are to train on. Labels of one class are refused."""
+def certifiable(labels: list[Label], precision: tuple[float, float] | None, *, is_relation: bool) -> list[str]:
+    """What the training labels could certify. Yes/no labels of one class are refused."""
     tested = {label.instance for label in labels if label.test}
-    truths = [label.truth for label in labels if label.instance not in tested]
+    training = [label for label in labels if label.instance not in tested]
+    truths = [label.truth for label in training if isinstance(label.truth, bool)]
+    values = len(training) - len(truths)
+    notes = [what_value_labels_certify(values, max(precision) if precision else None)] if values else []
+    if values and not truths:
+        return notes
     try:
         check_both_classes(sum(truths), len(truths))
     except DataError as error:
         could_draw = any(truths) and (is_relation or len({label.predicate for label in labels}) > 1)
         hint = " (--draw-negatives makes no from the yes)" if could_draw else ""
         raise DataError(f"{error}{hint}") from None
-    return sum(truths), len(truths) - sum(truths)
+    return [what_labels_certify(sum(truths), len(truths) - sum(truths), precision), *notes]
 
 
 def fields_of(given: Iterable[Label], recorded: Mapping[str, Mapping[str, str]], polled: set[str]) -> dict[str, Fields]:

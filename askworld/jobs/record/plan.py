@@ -79,9 +79,12 @@ class RecordPlan:
         return rows[np.cumsum(price) <= money + 1e-9]
 
     def _wanted(self, labels: list[Label]) -> Bools:
-        cross = np.array([self.resources[poll.resource].cross_predicate for poll in self.polls], dtype=bool)
-        wanted = np.tile(cross, (len(self.instances), 1))
-        for name in (name for name, resource in self.resources.items() if not resource.cross_predicate):
+        crossing = (
+            self.resources[name].cross_predicate and about not in self.resources[name].questions
+            for name, about in self.polls
+        )
+        wanted = np.tile(cross := np.fromiter(crossing, dtype=bool), (len(self.instances), 1))
+        for name in {poll.resource for poll, crosses in zip(self.polls, cross, strict=True) if not crosses}:
             for label in labels:
                 if (column := self._columns.get(Poll(name, label.predicate))) is not None:
                     wanted[self._rows[label.instance], column] = True

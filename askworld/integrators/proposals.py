@@ -1,0 +1,169 @@
+"""Laying out a query's proposed values as candidates, so that one network can score them all.
+
+Each query has a row of its own, which scores "yes", "none of these", or any choice that was not proposed. Each value
+proposed has a further row, in which every response is either for it or against it. A softmax joins a query's rows.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from askworld.core.arrays import Bools, Floats, Ints, State, logit, true_cells
+from askworld.core.catalog import VALUE_SIGNALS, Catalog
+from askworld.core.policy import MOST_CANDIDATES
+from askworld.core.question import NO_VALUE, YES
+from askworld.core.recording import Recording
+
+MOST_PROPOSED = 32  # different open values in one query; later ones only count against these
+MOST_CATEGORIES, FEWEST_OF_CATEGORY = 400, 5
+IMPOSSIBLE = np.float32(-1e4)  # a logit
+SCATTER = 0x1F3D5B79A1C3E57  # mixes a small number into a code
+
+
+class CandidateTable(NamedTuple):
+    """[queries, places]. Place 0 is "no" or "none of these". Then come "yes" or the open values, and all choices."""
+
+    code: Ints
+    row: Ints  # whose log-odds the place takes,
+    scored: Bools  # if it takes any
+    offset: Floats  # 0, or IMPOSSIBLE
+    is_choice: Bools  # [queries, 1]
+
+
+class CandidateRows(NamedTuple):
+    """What the encoding reads. The first rows are the queries themselves."""
+
+    query: Ints
+    scores: Floats  # the plain features, then for each slot its confidence if it is for the row's value, then if not
+    categories: Bools  # [queries, categories]
+    table: CandidateTable
+
+
+@dataclass(frozen=True, eq=False)
+class ProposalLayout:
+    """A slot is one resource's first, or second, ... value about the query's own predicate.
+
+    A category is a value that one poll gives often, and whose meaning is learned: a country in a field, a vendor's own
+    name for a class, or the choice that a source tends to give in place of another. No open value is one.
+    """
+
+    plain: Ints  # the features that are not proposals
+    slot_feature: Ints  # [predicates, slots], or -1
+    slot_column: Ints  # the same, as columns of `Episode.values`
+    is_probability: Bools  # [slots]: such confidences crowd near 1, so they are read as log-odds
+    category_column: Ints  # [categories]
+    category_code: Ints
+    blank_code: Ints  # [predicates, places]: the table of a query with no proposal
+    blank_offset: Floats
+    is_open: Bools  # [predicates]
+    first_choice: int  # the place
+
+    @classmethod
+    def fit(cls, recording: Recording) -> Self | None:
+        """None if it has nothing but yes/no predicates and scores."""
+        catalog = recording.catalog
+        if not (catalog.takes_value.any() or len(catalog.value_features)):
+            return None
+        slot_feature, plain = _slots(catalog)
+        slot_column = np.vectorize(lambda feature: catalog.value_columns.get(feature, -1), [np.intp])(slot_feature)
+        rows = np.unique(recording.labels.instance)
+        beyond = np.append(((recording.scores[rows] < 0) | (recording.scores[rows] > 1)).any(axis=0), False)
+        choices = [
+            list(catalog.questions[name].choices) if name in catalog.questions else [] for name in catalog.predicates
+        ]
+        is_open = catalog.takes_value & [not each for each in choices]
+        first_choice = 1 + max(min(slot_feature.shape[1], MOST_PROPOSED) * is_open.any(), MOST_CANDIDATES)
+        owner = np.repeat(np.arange(len(choices)), list(map(len, choices)))
+        code = np.full((len(choices), first_choice + len(owner)), NO_VALUE, dtype=np.int64)
+        code[~catalog.takes_value, 1] = YES
+        code[owner, first_choice + np.arange(len(owner))] = [each for own in choices for each in own]
+        possible = code != NO_VALUE
+        possible[:, 0] = is_open | ~catalog.takes_value
+        slots = slot_feature, slot_column, np.asarray(~beyond[slot_feature].any(axis=0))
+        return cls(plain, *slots, *_categories(recording, rows), code, IMPOSSIBLE * ~possible, is_open, first_choice)
+
+    def __call__(self, predicate: Ints, scores: Floats, values: Ints) -> CandidateRows:
+        """`scores` and `values` are as in an `Episode`."""
+        count, queries = len(predicate), np.arange(len(predicate))[:, None]
+        column = self.slot_column[predicate]
+        said = values[queries, column] * (column >= 0)
+        confidence = np.where(said != NO_VALUE, scores[queries, self.slot_feature[predicate]], np.nan)
+        confidence = np.where(self.is_probability, logit(confidence), confidence)
+
+        query, slot = true_cells(said != NO_VALUE)
+        first = np.sort(np.unique(said[query, slot] + SCATTER * query, return_index=True)[1])
+        query, code = query[first], said[query[first], slot[first]]
+        place = self._places(predicate[query], query, code)
+        query, code, place = query[place > 0], code[place > 0], place[place > 0]
+
+        table = CandidateTable(
+            self.blank_code[predicate],
+            queries.repeat(self.blank_code.shape[1], axis=1),
+            self._blank_scored[predicate],
+            self.blank_offset[predicate],
+            self._is_choice[predicate, None],
+        )
+        table.code[query, place], table.row[query, place] = code, count + np.arange(len(query))
+        table.offset[query, place] = 0
+
+        query, code = np.append(queries, query), np.append(np.full(count, YES), code)
+        backs, confidence = said[query] == code[:, None], confidence[query]
+        parts = scores[:, self.plain][query], np.where(backs, confidence, np.nan), np.where(backs, np.nan, confidence)
+        return CandidateRows(query, np.hstack(parts), values[:, self.category_column] == self.category_code, table)
+
+    def state(self) -> State:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def _places(self, predicate: Ints, query: Ints, code: Ints) -> Ints:
+        """Where each proposed value goes in its query's table; 0 if it is none of the choices, or one too many."""
+        rank = 1 + np.arange(len(query)) - query.searchsorted(query)
+        keys, places = self._choice_places
+        found = keys.searchsorted(key := code + SCATTER * predicate)
+        return np.where(
+            self.is_open[predicate], rank * (rank < self.first_choice), places[found] * (keys[found] == key)
+        )
+
+    @cached_property
+    def _choice_places(self) -> tuple[Ints, Ints]:
+        predicate, place = np.nonzero(self.blank_code > YES)
+        keys = np.append(self.blank_code[predicate, place] + SCATTER * predicate, np.iinfo(np.int64).max)
+        return np.sort(keys), np.append(place, 0)[keys.argsort()]
+
+    @cached_property
+    def _is_choice(self) -> Bools:
+        return np.asarray((self.blank_code > YES).any(axis=1))
+
+    @cached_property
+    def _blank_scored(self) -> Bools:
+        """ "No" alone stays at 0, which makes the softmax of a yes/no query the sigmoid of its log-odds."""
+        scored = np.ones(self.blank_code.shape, dtype=bool)
+        scored[:, 0] = self.is_open
+        return scored
+
+
+def _slots(catalog: Catalog) -> tuple[Ints, Ints]:
+    """`slot_feature` and `plain`."""
+    slots: dict[tuple[str, str], Ints] = {}
+    plain = []
+    for number, (poll, about, signal) in enumerate(catalog.features):
+        if about not in catalog.questions:
+            plain.append(number)
+        elif about in catalog.predicates:
+            slot = slots.setdefault((catalog.polls[poll].resource, signal), np.full(len(catalog.predicates), -1))
+            slot[catalog.predicate_number(about)] = number
+    by_slot = np.array(list(slots.values()), dtype=np.intp).reshape(len(slots), len(catalog.predicates))
+    return by_slot.T.copy(), np.array(plain, dtype=np.intp)
+
+
+def _categories(recording: Recording, instances: Ints) -> tuple[Ints, Ints]:
+    """`category_column` and `category_code`: the commonest among a poll's first values about these instances."""
+    catalog, values, found = recording.catalog, recording.value_codes(instances), []
+    for column, feature in enumerate(catalog.value_features):
+        _, about, signal = catalog.features[feature]
+        if about not in catalog.questions or (catalog.questions[about].choices and signal == VALUE_SIGNALS[0]):
+            codes, counts = np.unique(values[values[:, column] != NO_VALUE, column], return_counts=True)
+            found += [(-n, column, code) for code, n in zip(codes, counts, strict=True) if n >= FEWEST_OF_CATEGORY]
+    _, columns, codes = np.array(sorted(found)[:MOST_CATEGORIES], dtype=np.int64).reshape(-1, 3).T.copy()
+    return columns, codes

@@ -16,6 +16,7 @@ from askworld.integrators.proposals import ProposalLayout
 SAMPLE_ROWS = 20_000
 MAX_STEPS = 16  # quantile steps for one reading,
 STEP_BUDGET = 256  # and for the readings of a kind together
+MAX_CONFIDENCE_STEPS = 4
 ROWS_PER_STEP = 100
 MAX_CUTS, CUTS_PER_TREE = 32, 15
 ROWS_PER_CUT = 250
@@ -74,7 +75,8 @@ def fit_encoding(recording: Recording, layout: ProposalLayout | None, fold: Ints
     for number, values in enumerate(map(_not_nan, readings.T)):
         alike = len(offset) + 1 if number <= len(offset) else 2 * len(peers)
         coarse += _coarse_ramps(number, values)
-        fine += _quantile_ramps(number, values, min(MAX_STEPS, STEP_BUDGET // alike, len(values) // ROWS_PER_STEP))
+        most = MAX_CONFIDENCE_STEPS if len(features) <= number < len(offset) else MAX_STEPS
+        fine += _quantile_ramps(number, values, min(most, STEP_BUDGET // alike, len(values) // ROWS_PER_STEP))
     reading, start, slope, low, high = np.array(fine + coarse, dtype=np.float32).reshape(-1, 5).T.copy()
     readers = peers, own_member, _own_polls(catalog), reading.astype(np.intp)
     usable = np.array([[cut in some for cut in cuts] for some in found], dtype=bool)

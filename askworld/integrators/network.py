@@ -17,7 +17,7 @@ NO_AND_YES = np.array([0, 1], dtype=np.float32)
 
 
 class Evidence(NamedTuple):
-    """The network's inputs: a row for each query, and then one for each value proposed."""
+    """The network's inputs: a row for each query, and then one for each further value proposed."""
 
     inputs: Floats
     predicate: Ints  # [rows]
@@ -53,6 +53,11 @@ class Judgement(NamedTuple):
     odds: Floats  # the same, as log-odds
     inputs: Floats  # the leading candidate's row
     candidates: Candidates | None
+
+    def take(self, rows: Ints) -> "Judgement":
+        return Judgement(
+            self.belief[rows], self.odds[rows], self.inputs[rows], self.candidates and self.candidates.take(rows)
+        )
 
 
 def log_odds(weights: Mapping[str, Any], inputs: Any, predicate: Any) -> Any:

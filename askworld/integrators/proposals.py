@@ -1,7 +1,7 @@
 """Laying out a query's proposed values as candidates, so that one network can score them all.
 
-Each query has a row of its own, which scores "yes", "none of these", or any choice that was not proposed. Each value
-proposed has a further row, in which every response is either for it or against it. A softmax joins a query's rows.
+Each value proposed has a row, in which every response is either for it or against it. A softmax joins a query's rows
+with "none of these", or with the choices that were not proposed. A yes/no query has one row, which is for "yes".
 """
 
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class CandidateTable(NamedTuple):
 
 
 class CandidateRows(NamedTuple):
-    """What the encoding reads. The first rows are the queries themselves."""
+    """What the encoding reads. Each query has a first row even if nothing was proposed; further values follow."""
 
     query: Ints
     scores: Floats  # the plain features, then for each slot its confidence if it is for the row's value, then if not
@@ -88,27 +88,31 @@ class ProposalLayout:
         """`scores` and `values` are as in an `Episode`."""
         count, queries = len(predicate), np.arange(len(predicate))[:, None]
         column = self.slot_column[predicate]
-        said = values[queries, column] * (column >= 0)
-        confidence = np.where(said != NO_VALUE, scores[queries, self.slot_feature[predicate]], np.nan)
-        confidence = np.where(self.is_probability, logit(confidence), confidence)
-
+        said = values.take(queries * values.shape[1] + column) * (column >= 0)
         query, slot = true_cells(said != NO_VALUE)
+        stated, confidence = scores[query, self.slot_feature[predicate[query], slot]], np.full(said.shape, np.nan)
+        confidence[query, slot] = np.where(self.is_probability[slot], logit(stated), stated)
+
         first = np.sort(np.unique(said[query, slot] + SCATTER * query, return_index=True)[1])
         query, code = query[first], said[query[first], slot[first]]
         place = self._places(predicate[query], query, code)
         query, code, place = query[place > 0], code[place > 0], place[place > 0]
 
+        blank = self.blank_code[predicate]
         table = CandidateTable(
-            self.blank_code[predicate],
+            blank,
             queries.repeat(self.blank_code.shape[1], axis=1),
-            self._blank_scored[predicate],
+            blank == YES,
             self.blank_offset[predicate],
             self._is_choice[predicate, None],
         )
-        table.code[query, place], table.row[query, place] = code, count + np.arange(len(query))
-        table.offset[query, place] = 0
+        further = np.diff(query, prepend=-1) == 0
+        row = np.where(further, count - 1 + further.cumsum(), query)
+        table.code[query, place], table.row[query, place] = code, row
+        table.scored[query, place], table.offset[query, place] = True, 0
 
-        query, code = np.append(queries, query), np.append(np.full(count, YES), code)
+        query, proposed, code = np.append(queries, query[further]), code, np.full(count + further.sum(), YES)
+        code[row] = proposed
         backs, confidence = said[query] == code[:, None], confidence[query]
         parts = scores[:, self.plain][query], np.where(backs, confidence, np.nan), np.where(backs, np.nan, confidence)
         return CandidateRows(query, np.hstack(parts), values[:, self.category_column] == self.category_code, table)
@@ -134,13 +138,6 @@ class ProposalLayout:
     @cached_property
     def _is_choice(self) -> Bools:
         return np.asarray((self.blank_code > YES).any(axis=1))
-
-    @cached_property
-    def _blank_scored(self) -> Bools:
-        """ "No" alone stays at 0, which makes the softmax of a yes/no query the sigmoid of its log-odds."""
-        scored = np.ones(self.blank_code.shape, dtype=bool)
-        scored[:, 0] = self.is_open
-        return scored
 
 
 def _slots(catalog: Catalog) -> tuple[Ints, Ints]:

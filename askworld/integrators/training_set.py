@@ -6,12 +6,14 @@ import numpy as np
 from scipy.stats import rankdata
 
 from askworld.core.arrays import Bools, Floats, Ints
+from askworld.core.policy import Candidates
 from askworld.core.recording import Recording, yes_shares
 from askworld.integrators.encoding_training import fit_encoding
-from askworld.integrators.network import Evidence
+from askworld.integrators.network import Evidence, Judgement, NetworkIntegrator
 from askworld.integrators.proposals import ProposalLayout
 
 RELEVANCE_ROWS = 2000
+JUDGED_AT_ONCE = 1024
 OUTAGE_SHARE = 0.25
 
 
@@ -55,6 +57,15 @@ class TrainingSet:
         np.copyto(scores, np.nan, where=~seen)
         values = recording.value_codes(instance) * seen[:, recording.catalog.value_features]
         return Evidence.of(self.encoding, self.layout, self.predicate[queries.rows], queries.seen, scores, values)
+
+    def informed(self, integrator: NetworkIntegrator, rows: Ints) -> Judgement:
+        """What the integrator makes of these labelled queries with every poll heard, less its inputs."""
+        parts = np.array_split(rows, 1 + len(rows) // JUDGED_AT_ONCE)
+        judged = [integrator.judge(self.evidence(MaskedQueries(part, self.answered[part]))) for part in parts]
+        belief, odds = (np.concatenate([each[field] for each in judged]) for field in (0, 1))
+        lists = [each.candidates for each in judged if each.candidates]
+        candidates = Candidates(*map(np.concatenate, zip(*lists, strict=True))) if lists else None
+        return Judgement(belief, odds, np.empty((len(rows), 0)), candidates)
 
     def random_masks(self, rows: Ints) -> MaskedQueries:
         """Masks from nearly empty to full, in which the polls that matter turn up first."""

@@ -58,11 +58,14 @@ class GainTrainer:
 
     def train(self, integrators: Sequence[NetworkIntegrator], steps: int) -> None:
         """Fit the gains of these fold integrators."""
+        informed = [
+            self._data.informed(integrator, rows) for integrator, rows in zip(integrators, self._rows, strict=True)
+        ]
         for step in range(steps):
             for group, speed in zip(self._optimiser.param_groups, (1, 4), strict=True):
                 group["lr"] = speed * LEARNING_RATE * min(1, 2.02 - 2 * step / steps)
             fold = step % len(integrators)
-            self._rollouts[fold] = self._step(self._rollouts[fold], integrators[fold], self._rows[fold])
+            self._rollouts[fold] = self._step(self._rollouts[fold], integrators[fold], self._rows[fold], informed[fold])
 
     def visited(self) -> MaskedQueries:
         """The states that the policy reached lately."""
@@ -71,8 +74,10 @@ class GainTrainer:
     def weights(self) -> dict[str, Floats]:
         return {name: array.copy() for name, array in self._arrays.items()}
 
-    def _step(self, rollouts: MaskedQueries, integrator: NetworkIntegrator, pool: Ints) -> MaskedQueries:
-        """Try two polls in each state, and all polls at once. Learn from them, and move on by the first."""
+    def _step(
+        self, rollouts: MaskedQueries, integrator: NetworkIntegrator, pool: Ints, informed: Judgement
+    ) -> MaskedQueries:
+        """Try two polls in each state, and all at once, as `informed` did for the `pool`. Move on by the first."""
         data, count = self._data, len(rollouts.rows)
         predicate, unseen = data.predicate[rollouts.rows], data.answered[rollouts.rows] & ~rollouts.seen
         before, inputs = self._evaluate(rollouts, integrator)
@@ -84,13 +89,11 @@ class GainTrainer:
         by_price = self._rng.random((count, 1)) < 0.7
         likely, other = self._pick(np.where(by_price, per_price, gains) ** 2, usable), self._pick(gains**0.5, unseen)
 
-        after_all = MaskedQueries(rollouts.rows, rollouts.seen | unseen)
-        after = MaskedQueries.join(_after_poll(rollouts, likely), _after_poll(rollouts, other), after_all)
+        after = MaskedQueries.join(_after_poll(rollouts, likely), _after_poll(rollouts, other))
         judged, inputs_after = self._evaluate(after, integrator)
-        target = worth(before, judged, np.tile(np.arange(count), 3)).reshape(3, count)
-        tried = after.take(np.arange(2 * count))
-        look_ahead = self._look_ahead(tried, inputs_after[: 2 * count], np.tile(per_price.max(axis=1), 2))
-        target[:2] += look_ahead.reshape(2, count)
+        each = worth(before.take(np.tile(np.arange(count), 2)), judged)
+        each += self._look_ahead(after, inputs_after, np.tile(per_price.max(axis=1), 2))
+        target = np.append(each, worth(before, informed.take(pool.searchsorted(rollouts.rows)))).reshape(3, count)
 
         outputs = np.stack([likely, other, np.full(count, len(self._price))])
         self._learn(predicted[np.arange(count), outputs], target, usable.sum(axis=1) > 0)

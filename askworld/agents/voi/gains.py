@@ -1,12 +1,12 @@
 """The gain network: how far each poll is expected to move the belief. It needs no labels.
 
-With φ(p) = √((p − ½)² + SMOOTHING²), a smoothed |p − ½|, a move of the belief from p to q is worth
+With p and r the probabilities of the two likeliest answers, φ = (p + r) / 2 + √(((p − r) / 2)² + smoothing²) is a
+smoothed chance of being right. A move of the belief is worth what it adds to φ beyond the tangent, which averages 0:
 
-    divergence(p, q) = (φ(q) − φ(p) − φ′(p)·(q − p)) / (φ(1) − φ(½))
+    worth = (φ(after) − φ(before) − ∇φ(before) · (after − before)) / (φ(1, 0) − φ(½, ½))
 
-A poll's gain is the mean of this over its responses. Moves that change the verdict count most. The smoothing gives
-some worth to those that only bring a change within reach. With more candidates than yes and no, each one's move
-counts for half, just as those of yes and of no would.
+A poll's gain is the mean of this over its responses. Moves that change the answer count most. The smoothing gives
+some worth to those that only bring a change within reach.
 """
 
 from collections.abc import Mapping
@@ -20,26 +20,27 @@ from askworld.core.question import NO_VALUE, YES
 from askworld.integrators.network import Judgement
 
 SMOOTHING = 0.2
-FULL_RISE = (0.25 + SMOOTHING**2) ** 0.5 - SMOOTHING  # φ(1) − φ(½)
+VALUE_SMOOTHING = 0.1
+FULL_RISE = (0.25 + SMOOTHING**2) ** 0.5 - SMOOTHING  # φ(1, 0) − φ(½, ½)
 
 
-def divergence(before: Floats, after: Floats) -> Floats:
-    """The worth of one move of the belief: 1 for the move from 0.5 to certainty, and never negative."""
-    start, end = before - 0.5, after - 0.5
-    height = np.hypot(start, SMOOTHING)
-    rise = np.hypot(end, SMOOTHING) - height - start * (end - start) / height
-    worth: Floats = np.maximum(rise, 0) / FULL_RISE
-    return worth
-
-
-def worth(before: Judgement, after: Judgement, query: Ints) -> Floats:
-    """The worth of the move to each of the judgements `after`, from that of its `query` before."""
-    if before.candidates is None or after.candidates is None:
-        return divergence(before.belief[query], after.belief)
-    (old, was), (new, now) = before.candidates.take(query), after.candidates
-    same = (new[:, :, None] == old[:, None]) & (new != NO_VALUE)[:, :, None]
-    moves = divergence((same * was[:, None]).sum(axis=2), now) + divergence(was, 0 * was) * ~same.any(axis=1)
-    return np.asarray(moves.sum(axis=1) * np.where(old[:, 0] == YES, 1, 0.5))
+def worth(before: Judgement, after: Judgement) -> Floats:
+    """The worth of each query's move: 1 for that from a toss-up to certainty, and never negative."""
+    old = np.column_stack([before.belief, 1 - before.belief])  # "yes" and "no"
+    new = moved = np.column_stack([after.belief, 1 - after.belief])
+    smoothing: Floats | float = SMOOTHING
+    if before.candidates is not None and after.candidates is not None:
+        (code, was), (later_code, now) = before.candidates, after.candidates
+        takes_value = code[:, :1] != YES
+        same = (code[:, :2, None] == later_code[:, None]) & (code[:, :2, None] != NO_VALUE)
+        old, new = np.where(takes_value, was[:, :2], old), np.where(takes_value, now[:, :2], new)
+        moved = np.where(takes_value, (same * now[:, None]).sum(axis=2), moved)
+        smoothing = np.where(takes_value[:, 0], VALUE_SMOOTHING, SMOOTHING)
+    lead, change = (old[:, 0] - old[:, 1]) / 2, (moved - old).T
+    height = np.hypot(lead, smoothing)
+    tangent = (change[0] + change[1]) / 2 + lead / height * (change[0] - change[1]) / 2
+    rise = (new - old).mean(axis=1) + np.hypot((new[:, 0] - new[:, 1]) / 2, smoothing) - height - tangent
+    return np.asarray(np.maximum(rise, 0) / FULL_RISE)
 
 
 def sureness(catalog: Catalog, predicate: Ints, belief: Floats) -> Floats:

@@ -39,6 +39,7 @@ class Forecast(NamedTuple):
     attainable: Floats  # G
     rate: Floats  # λ
     saving_rate: Floats  # λ′: above λ under a cap, where money saved now can buy more later
+    markup: Floats | np.float32  # on each price, for the choice of polls: see `Markups`
 
 
 class InFlight(NamedTuple):
@@ -63,7 +64,7 @@ def plan(episode: Episode, legal: Bools, forecast: Forecast) -> Decision:
 
 def _plan_purchases(episode: Episode, legal: Bools, forecast: Forecast) -> Decision:
     price = episode.price
-    min_gain = forecast.rate.astype(np.float32)[:, None] * price.astype(np.float32)
+    min_gain = forecast.rate.astype(np.float32)[:, None] * price.astype(np.float32) * forecast.markup
     wanted = forecast.gain > min_gain
     candidates = wanted & legal
     in_flight = _in_flight(episode, forecast, price)
@@ -95,9 +96,8 @@ def _choose_launches(
         gain *= arrival
         gain *= gain > min_gain
         most = np.count_nonzero(gain[hurried], axis=1).max(initial=most)
-    cost = price.astype(np.float32) + np.float32(
-        1e-6 * costs.total_price + 1e-12
-    )  # never 0, so free polls rank by gain too
+    # Never 0, so that free polls rank by gain too.
+    cost = price.astype(np.float32) * forecast.markup + np.float32(1e-6 * costs.total_price + 1e-12)
     if capped:
         cost = _cost_under_caps(episode, gain, cost)
     rows, polls = np.arange(len(gain))[:, None], highest(gain / cost, most)

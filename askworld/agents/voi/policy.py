@@ -8,6 +8,7 @@ import numpy as np
 from askworld.agents.voi.exchange import ExchangeRates
 from askworld.agents.voi.gains import gain_inputs, log_gains
 from askworld.agents.voi.launching import Forecast, plan
+from askworld.agents.voi.markups import Markups
 from askworld.core.arrays import Bools, Floats, Ints, State, logit, some
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs, changes
@@ -23,6 +24,7 @@ class VoiPolicy(Policy):
     prior: Floats  # [predicates]: the share of yes in the labels
     exchange: ExchangeRates
     trained_prices: Floats
+    markups: Markups | None = None
 
     def __post_init__(self) -> None:
         self.has_exchange_rate = bool(self.trained_prices.any())
@@ -37,11 +39,12 @@ class VoiPolicy(Policy):
         # Gains count in proportion to the predicate's stakes, which is the same as dividing its rate by them.
         worth = unit * self.stakes[predicate]
         rate = self.exchange.rate(episode.mean_spend / unit, episode.deadline, episode.draw)
+        markup = np.float32(1) if self.markups is None else self.markups.at(rate)
         if least < unit:  # a rate that bought nothing must still buy nothing, or a low mean spend could not be held
             rate = np.where(rate >= self.exchange.idle_rate, rate * (unit / least), rate)
         rate = rate / worth
         saving_rate = np.maximum(rate, self.exchange.rate_to_spend(episode.money_left * (0.5 / unit)) / worth)
-        decision = plan(episode, legal, Forecast(belief, gains[:, :-1], gains[:, -1], rate, saving_rate))
+        decision = plan(episode, legal, Forecast(belief, gains[:, :-1], gains[:, -1], rate, saving_rate, markup))
         return decision if candidates is None else decision._replace(candidates=candidates)
 
     @cached_property
@@ -98,4 +101,5 @@ class VoiPolicy(Policy):
             "gains": self.gains,
             "prior": self.prior,
             "exchange": self.exchange.state(),
+            "markups": self.markups and self.markups._asdict(),
         }

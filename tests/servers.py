@@ -12,6 +12,9 @@ from aiohttp import web
 from askworld.core.resource import Request
 from askworld.registry.config import read_config
 
+# To end a resource's settings with.
+DECLARED = '\n[predicates.industry]\nanswers = ["Retail", "Software"]\n[predicates.ceo]\nanswers = "any"\n'
+
 
 class Seen(NamedTuple):
     method: str

@@ -78,9 +78,13 @@ def _samples(resource: "Resource", asked: Sequence["QueryLike"], table: Path | N
     """The queries that it serves. If there are none, the same instances with a predicate that it does serve."""
     from askworld.data.queries import as_query, each_item
 
-    source = asked or table or (labels if labels.is_file() else [("example", "example")])
+    examples = [(name, "example") for name in resource.questions or ["example"]]
+    source = asked or table or (labels if labels.is_file() else examples)
     queries = list(map(as_query, islice(each_item(source), 10_000)))
-    served: list[QueryLike] = [query for query in queries if resource.serves(query.predicate)]
+    own = [query for query in queries if resource.serves(query.predicate)]
+    # Few are polled, so each choice or open value, and yes/no, gets a turn before any gets a second.
+    firsts = {query.predicate if query.predicate in resource.questions else None: query for query in reversed(own)}
+    served: list[QueryLike] = sorted(own, key=lambda query: query not in firsts.values())
     return served or [(name, *query[1:]) for query in queries[:5] for name in (resource.predicates or ())[:1]]
 
 

@@ -16,6 +16,7 @@ DEMO_QUERIES = (
     ("occupation", "Marine Engineer"),
     ("city", "Buenos Aires"),
 )
+DEMO_VALUE_QUERIES = (("category", "Haskell"), ("category", "Buenos Aires"), ("capital", "Nigeria"))
 DEMO_DEADLINES = (0.05, 1.0)
 
 
@@ -24,7 +25,7 @@ DEMO_DEADLINES = (0.05, 1.0)
 def demo(folder: Path) -> None:
     """Build a project from real lists, train it, and watch it answer."""
     from askworld.cli.timeline import render
-    from askworld.demo import MODEL, build
+    from askworld.demo import MODEL, VALUES, build
     from askworld.registry.config import DEFAULT_CONFIG
 
     build(folder, click.echo)
@@ -34,8 +35,13 @@ def demo(folder: Path) -> None:
             for deadline in DEMO_DEADLINES:
                 answer = world.ask(predicate, instance, deadline=deadline)
                 click.echo(f"\nWithin {deadline * 1000:,.0f} ms:\n{render(answer, deadline=deadline)}")
+    click.echo("\nIt also answers with a choice among the 25 categories, or with a value that sources propose.")
+    with askworld.open(folder / VALUES / MODEL, folder / VALUES / DEFAULT_CONFIG) as world:
+        for predicate, instance in DEMO_VALUE_QUERIES:
+            click.echo(f"\n{render(world.ask(predicate, instance, deadline=1), takes_value=True)}")
     click.echo(f"\nNext:\n  cd {shlex.quote(str(folder))}")
     click.echo(f"  askworld ask {MODEL} city Lima --deadline 200ms")
+    click.echo(f"  askworld ask {VALUES}/{MODEL} capital Kenya -c {VALUES}/{DEFAULT_CONFIG}")
     click.echo(f"  askworld batch {MODEL} queries.csv -o answers.csv")
     click.echo(f"  askworld evaluate recording {MODEL} -o report.html")
 

@@ -132,6 +132,9 @@ class Source(ABC):
         A source that can fall back on a bare yes or no should fail such polls from now on.
         """
 
+    def expect_questions(self, questions: Mapping[str, Question]) -> None:  # noqa: B027
+        """Called with the resource's `questions` in place of `start`, on a copy that is only asked for quotes."""
+
     def scoring_settings(self) -> object:
         """The JSON values that decide what a score means, such as a prompt. Only their hash is stored.
 

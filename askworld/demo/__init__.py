@@ -11,6 +11,7 @@ from askworld.registry.config import DEFAULT_CONFIG
 HERE = Path(__file__).parent
 MARKER_FILE = ".askworld-demo"  # an empty file that shows a folder to be the demo's own
 MODEL = "model.askworld"
+VALUES = "values"  # a second project inside the first, which stays yes/no so that every agent can learn from it
 
 
 def init(folder: PathLike = ".") -> list[Path]:
@@ -41,14 +42,17 @@ def build(folder: PathLike = "askworld-demo", say: Callable[[str], object] = lam
         say: Called with a line of text before each step.
 
     Returns:
-        The folder, which then holds `model.askworld` and `askworld.toml`.
+        The folder, which then holds `model.askworld` and `askworld.toml`. Its folder `values` holds the same for
+        the choice `category` and the open value `capital`.
 
     Raises:
         AskWorldError: The folder holds something else, or the extra `demo` is not installed.
     """
     folder = Path(folder)
-    if (folder / MARKER_FILE).exists() and (folder / MODEL).exists():
-        say(f"Using the model that is already in {folder}")
+    projects = {"yes/no questions": folder, "categories and capitals": folder / VALUES}
+    due = {what: project for what, project in projects.items() if not (project / MODEL).exists()}
+    if (folder / MARKER_FILE).exists() and not due:
+        say(f"Using the models that are already in {folder}")
         return folder
     if not (folder / MARKER_FILE).exists() and folder.is_dir() and any(folder.iterdir()):
         raise DataError(f"{folder} has other files in it; name a new or empty folder for the demo")
@@ -57,10 +61,11 @@ def build(folder: PathLike = "askworld-demo", say: Callable[[str], object] = lam
     from askworld.jobs.record.job import record
     from askworld.training import train
 
-    say("Recording what every resource says about every label")
-    record(folder / "labels.csv", folder / "recording", config=folder / DEFAULT_CONFIG, concurrency=64)
-    say("Training a policy on the recording")
-    train(folder / "recording").save(folder / MODEL)
+    for what, project in due.items():
+        say(f"Recording what every resource says about the {what}")
+        record(project / "labels.csv", project / "recording", config=project / DEFAULT_CONFIG, concurrency=64)
+        say("Training a policy on the recording")
+        train(project / "recording").save(project / MODEL)
     return folder
 
 
@@ -72,12 +77,13 @@ def _write_inputs(folder: Path, say: Callable[[str], object]) -> None:
     from askworld.plugins.yesrate import YesRateKB
 
     _make_folder(folder)
-    say(f"Writing labels for 25 categories, and the lists behind six resources, to {folder}")
+    say(f"Writing labels for 25 categories and for capitals, and the lists behind the resources, to {folder}")
     (folder / MARKER_FILE).touch()
     write_tables(folder)
-    if not (folder / DEFAULT_CONFIG).exists():
-        with replacing(folder / DEFAULT_CONFIG) as scratch:
-            shutil.copyfile(HERE / DEFAULT_CONFIG, scratch)
+    for name, config in (DEFAULT_CONFIG, folder / DEFAULT_CONFIG), ("values.toml", folder / VALUES / DEFAULT_CONFIG):
+        if not config.exists():
+            with replacing(config) as scratch:
+                shutil.copyfile(HERE / name, scratch)
     say("Fitting a yes-rate knowledge base to simulated votes")
     with YesRateKB(folder / "data/simulated_votes.kb", create=True) as votes:
         if votes.last_fit is None:

@@ -1,7 +1,9 @@
 """The demo's tables: labels, queries, and what each resource knows."""
 
 import random
+from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import groupby, islice
 from pathlib import Path
 
 from askworld.core.query import NO_FIELDS
@@ -13,11 +15,13 @@ from askworld.jobs.record.negatives import drawn_negatives
 from askworld.plugins.facts.table import normalised
 
 LABELS_PER_CATEGORY = 60
+CHOICES_PER_CATEGORY = 24
 EXAMPLES_PER_CATEGORY = 300
 TEST_SHARE = 0.2
 VOTED_SHARE = 0.2
 VOTER_ACCURACY = 0.85
 HEADER = ("instance", "predicate")
+RELATION_HEADER = ("subject", "predicate", "object")
 
 
 def write_tables(folder: Path) -> None:
@@ -35,23 +39,44 @@ def write_tables(folder: Path) -> None:
         "data/candidates.csv": ((*HEADER, "confidence"), lists.candidates),
         "data/spelling_examples.csv": (HEADER, lambda: _unlabelled(truth, labels)),
         "data/simulated_votes.csv": (("entity", "attribute", "yes", "no"), lambda: _simulated_votes(truth)),
+        "values/labels.csv": (LABELS_HEADER, lambda: _value_labels(truth, labels)),
+        "data/almanac.csv": (RELATION_HEADER, lists.almanac),
+        "data/largest_cities.csv": ((*RELATION_HEADER, "confidence"), lists.largest_cities),
+        "data/time_zones.csv": (RELATION_HEADER, lists.time_zones),
     }
-    (folder / "data").mkdir(exist_ok=True)
     for name, (header, rows) in tables.items():
         if not (folder / name).exists():
+            (folder / name).parent.mkdir(exist_ok=True)
             write_table(folder / name, header, rows())
 
 
 def _labels(truth: dict[str, list[str]]) -> list[Label]:
     """At most half of each category, and about as many names from the others."""
     positives = [
-        Label(name, predicate, True, random.Random(normalised(name)).random() < TEST_SHARE, NO_FIELDS)
+        Label(name, predicate, True, _is_test(name), NO_FIELDS)
         for predicate, names in truth.items()
         for name in names[: min(LABELS_PER_CATEGORY, len(names) // 2)]
     ]
     return positives + [
         label for label in drawn_negatives(positives, {}) if label.instance not in truth[label.predicate]
     ]
+
+
+def _is_test(name: str) -> bool:
+    return random.Random(normalised(name)).random() < TEST_SHARE
+
+
+def _value_labels(truth: dict[str, list[str]], labels: list[Label]) -> lists.TableRows:
+    """The category of some labelled names that have only one, and every country's capital."""
+    listings = Counter(name for names in truth.values() for name in names)
+    clear = [label for label in labels if label.truth and listings[label.instance] == 1]
+    values = [
+        (label.instance, "category", category)
+        for category, own in groupby(clear, key=lambda label: label.predicate)
+        for label in islice(own, CHOICES_PER_CATEGORY)
+    ]
+    values += [(country, "capital", capital) for country, capital in lists.capitals().items()]
+    return ((*row, "test" if _is_test(row[0]) else "train") for row in values)
 
 
 def _unlabelled(truth: dict[str, list[str]], labels: list[Label]) -> lists.TableRows:

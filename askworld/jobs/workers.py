@@ -14,6 +14,7 @@ import ray
 from ray import cloudpickle
 from ray.exceptions import RayError
 
+from askworld.certify.ranges import signals_of
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Request, Resource, Source
 from askworld.jobs.cluster import cpu_count
@@ -138,6 +139,8 @@ class RemoteSource(Source):
         self._rate_limited = resource.rate_limit is not None
         self._graded = self._reports_prices = False
         self._local = resource.source
+        if isinstance(self._local, Source):
+            self._local.expect_questions(resource.questions)
         self._reads: Collection[str] | None = None
 
     async def start(self, resource: Resource) -> None:
@@ -155,7 +158,7 @@ class RemoteSource(Source):
         found = await self._pool.poll(self._name, requests, track=self._rate_limited, graded=self._graded)
         if not self._graded:  # what one worker has seen, the others must expect too
             scores = [score for outcome in found for score in outcome.scores.values()]
-            self._graded = any(isinstance(score, float) and score not in (0, 1) for score in scores)
+            self._graded = any(number not in (0, 1) for score in scores for number in signals_of(score).values())
         return found
 
     def quote(self, request: Request) -> float | None:

@@ -7,6 +7,7 @@ from askworld.registry import hookimpl
 def askworld_resource_kinds() -> dict[str, str]:
     return {
         "function": "askworld.plugins.function:Function",
+        "field": "askworld.plugins.field:Field",
         "kb": "askworld.plugins.kb:KnowledgeBase",
         "ckb": "askworld.plugins.ckb:CandidateKnowledgeBase",
         "cmc": "askworld.plugins.cmc:SpellingClassifier",

@@ -10,7 +10,7 @@ from rapidfuzz import fuzz
 from askworld.core.errors import ConfigError
 from askworld.core.resource import Request
 from askworld.data.tables import TableSource
-from askworld.plugins.facts.cache import Arrays, cached
+from askworld.plugins.facts.cache import Arrays, Valued, cached
 from askworld.plugins.facts.index import FactIndex, index_facts
 from askworld.plugins.facts.source import RECENT_NAMES
 from askworld.plugins.facts.table import PAIR
@@ -33,7 +33,7 @@ class CandidateKnowledgeBase(KnowledgeBase):
             raise ConfigError(f"min_similarity must be above 0 and at most 1, not {self.min_similarity!r}")
 
     def load(self) -> list[str]:
-        arrays = cached(self.path, "ckb", _index)
+        arrays = cached(self.path, "ckb", _index, self._valued)
         self._facts, self._trigrams = FactIndex(arrays), TrigramIndex(arrays)
         self._cached_scores = lru_cache(RECENT_NAMES)(self._best_scores)
         return self._facts.predicates
@@ -75,6 +75,6 @@ def similarity(one: str, other: str) -> float:
     return max(fuzz.ratio(one, other), fuzz.token_sort_ratio(one, other)) / 100
 
 
-def _index(table: TableSource) -> Arrays:
-    keys, arrays = index_facts(table)
+def _index(table: TableSource, valued: Valued) -> Arrays:
+    keys, arrays = index_facts(table, valued)
     return arrays | index_trigrams(keys)

@@ -11,13 +11,14 @@ import numpy as np
 
 from askworld.core.arrays import Bools, Ints, sigmoid
 from askworld.core.errors import DataError
+from askworld.core.question import CATEGORIES
 from askworld.core.resource import Request
-from askworld.data.labels import TEST_SPLITS
+from askworld.data.labels import TEST_SPLITS, predicate_key
 from askworld.data.tables import TableSource
-from askworld.plugins.facts.cache import Arrays, cached
+from askworld.plugins.facts.cache import Arrays, Valued, cached
 from askworld.plugins.facts.index import name_hash
 from askworld.plugins.facts.source import RECENT_NAMES, FactSource
-from askworld.plugins.facts.table import normalised, read_facts
+from askworld.plugins.facts.table import PAIR, normalised, read_facts, value_fact
 from askworld.progress import progress
 
 FOLDS = 5
@@ -32,12 +33,14 @@ REPEATED_CHARACTER = re.compile(r"(.)\1{3,}")
 class SpellingClassifier(FactSource):
     """Scores the chance that a name belongs to a predicate, by its spelling. Its keys are `FactSource`'s.
 
+    About a choice, it proposes the likeliest of the choices that the table has examples of.
+
     A name's hash picks its fold, and only the classifier that was fitted without that fold ever scores it. So an
     example scores like any new name, and a recording cannot teach a policy to over-trust this resource.
     """
 
     def load(self) -> list[str]:
-        arrays = cached(self.path, "cmc", _fit)
+        arrays = cached(self.path, "cmc", _fit, self._valued)
         self._predicates = [str(name) for name in arrays["predicates"]]
         self._weights, self._biases = arrays["weights"], arrays["biases"]
         self._cached_scores = lru_cache(RECENT_NAMES)(self._classify)
@@ -75,40 +78,59 @@ def _features(name: str, buckets: int) -> list[int]:
     return sorted({name_hash(part) % buckets for part in parts})
 
 
-def _read_examples(table: TableSource) -> tuple[list[str], dict[str, dict[int, bool]]]:
-    """The distinct names, and for each predicate the truth of those that are listed under it."""
+def _read_examples(table: TableSource, valued: Valued) -> tuple[list[str], dict[str, dict[int, bool]]]:
+    """The distinct names, and for each predicate or choice the truth of those that are listed under it."""
     numbers: dict[str, int] = {}
     listed: defaultdict[str, dict[int, bool]] = defaultdict(dict)
-    for facts in read_facts(table, MAX_EXAMPLES):
-        rows = zip(facts.names, facts.predicates, facts.scores.tolist(), facts.block.names("split"), strict=True)
+    spellings: dict[str, str] = {}
+
+    def class_of(predicate: str, value: str) -> str:
+        if not (value and valued[predicate_key(predicate)]):  # spelling says little of an open value
+            return predicate
+        return value_fact(predicate, spellings.setdefault(CATEGORIES.key(value), value))
+
+    for facts in read_facts(table, MAX_EXAMPLES, valued):
+        classes = map(class_of, facts.predicates, facts.values)
+        rows = zip(facts.names, classes, facts.scores.tolist(), facts.block.names("split"), strict=True)
         for name, predicate, score, split in rows:
             if split.casefold() not in TEST_SPLITS:
                 listed[predicate][numbers.setdefault(name, len(numbers))] = score >= 0.5
     if len(listed) > MAX_PREDICATES:
-        raise DataError(f"the examples have {len(listed):,} predicates; the limit is {MAX_PREDICATES:,}")
+        raise DataError(f"the examples have {len(listed):,} predicates and choices; the limit is {MAX_PREDICATES:,}")
     return list(numbers), listed
 
 
-def _training_rows(listed: dict[int, bool], names: int) -> tuple[Ints, Bools]:
-    """A predicate's own examples. If none of them is a no, a sample of the other names stands in."""
+def _rivals(listed: dict[str, dict[int, bool]], names: int) -> dict[str, Ints]:
+    """For each class, the names that may stand in for no. A choice has only those of its own predicate."""
+    of_predicate: defaultdict[str, list[int]] = defaultdict(list)
+    for name, examples in listed.items():
+        if PAIR in name:
+            of_predicate[name.partition(PAIR)[0] + PAIR] += [row for row, true in examples.items() if true]
+    pools, everything = {name: np.array(rows, np.intp) for name, rows in of_predicate.items()}, np.arange(names)
+    return {name: pools.get("".join(name.partition(PAIR)[:2]), everything) for name in listed}
+
+
+def _training_rows(listed: dict[int, bool], rivals: Ints) -> tuple[Ints, Bools]:
+    """A predicate's own examples. If none of them is a no, a sample of the rivals stands in."""
     rows, truth = np.array(list(listed)), np.array(list(listed.values()))
     if not truth.all():
         return rows, truth
-    others = np.random.default_rng(0).permutation(np.setdiff1d(np.arange(names), rows))[: max(2000, 8 * len(rows))]
+    others = np.random.default_rng(0).permutation(np.setdiff1d(rivals, rows))[: max(2000, 8 * len(rows))]
     return np.append(rows, others), np.append(truth, np.zeros(len(others), dtype=bool))
 
 
-def _fit(table: TableSource) -> Arrays:
+def _fit(table: TableSource, valued: Valued) -> Arrays:
     """One logistic regression for each predicate and fold. A NaN bias marks one that lacked a class to learn from."""
     from sklearn.linear_model import LogisticRegression
 
-    names, listed = _read_examples(table)
+    names, listed = _read_examples(table, valued)
+    rivals = _rivals(listed, len(names))
     buckets = min(max(1 << 14, 8 * len(names)), 1 << 19, MAX_WEIGHTS // max(1, len(listed)))
     matrix, folds = _matrix(names, buckets), np.array([_fold(name) for name in names])
     weights = np.zeros((FOLDS, buckets, len(listed)), dtype=np.float16)
     biases = np.full((FOLDS, len(listed)), np.nan)
-    for column, examples in enumerate(progress(listed.values(), "Learning spellings", unit=" predicates")):
-        rows, truth = _training_rows(examples, len(names))
+    for column, name in enumerate(progress(listed, "Learning spellings", unit=" predicates")):
+        rows, truth = _training_rows(listed[name], rivals[name])
         for fold in range(FOLDS):
             kept = folds[rows] != fold
             if truth[kept].any() and not truth[kept].all():

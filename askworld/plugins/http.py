@@ -9,9 +9,11 @@ import msgspec
 
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Opinion, Opinions, Priced, Request, Resource
+from askworld.plugins.remote.complaints import check_is_value
 from askworld.plugins.remote.json_batches import JsonBatch, only_one, or_failure
 from askworld.plugins.remote.json_replies import ReplyForm
 from askworld.plugins.remote.prices import ReplyPrices, is_miss, priced
+from askworld.plugins.remote.proposals import Categories, ProposalReader, value_settings
 from askworld.plugins.remote.responses import HttpResponse
 from askworld.plugins.remote.secrets import mask_names
 from askworld.plugins.remote.templates import PLACEHOLDER, JsonTemplate, check_placeholders, map_leaves
@@ -22,10 +24,14 @@ from askworld.plugins.remote.web import WebSource
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Http(WebSource):
-    """Calls a JSON API, and picks scores out of the response. It also takes the keys of `WebSource`, such as `url`.
+    """Calls a JSON API, and picks scores or values out of the reply. It also takes the keys of `WebSource`.
 
     Args:
-        score: A JMESPath to the score, or a table of them: by signal, by predicate, or by both.
+        score: A JMESPath to the score, or a table of them: by signal, by predicate, or by both. About a choice or an
+            open value it leads to the value, a list of values, or an object with a confidence for each choice.
+        confidence: A JMESPath to the value's confidence, or to a list of them. With scope `instance` it may lead to
+            an object of those by predicate, or be a table of paths.
+        categories: Text about a yes/no predicate is a category whose meaning training learns. Or a list of predicates.
         body: A table, a list or JSON text to send. Every string in it is a template.
         method: By default POST if there is a body, else GET.
         values: The number for each text that may come as a score.
@@ -41,6 +47,8 @@ class Http(WebSource):
     """
 
     score: str | dict[str, str | dict[str, str]]
+    confidence: str | dict[str, str] | None = None
+    categories: Categories = False
     body: dict[str, Any] | list[Any] | str | None = None
     method: Literal["GET", "POST", "PUT"] | None = None
     values: dict[str, float] = field(default_factory=dict)
@@ -70,10 +78,13 @@ class Http(WebSource):
         tables = isinstance(self.score, dict) and any(isinstance(path, dict) for path in self.score.values())
         if tables and resource.scope == "predicate":
             raise ConfigError("key 'score': a table of signals for each predicate needs scope 'instance'")
-        self._form = ReplyForm(self.score, self.miss_if, self.error_if, self.optional_keys)
+        silent = [text for text in self.no_opinion if isinstance(text, str)]
+        check = partial(check_is_value, secrets=self._secrets, by_words=self.error_if is None)
+        self._proposals = ProposalReader(resource, self.categories, silent, check)
+        self._check_value_paths(resource)
+        self._form = ReplyForm(self.score, self.confidence, self.miss_if, self.error_if, self.optional_keys)
         self._prices = ReplyPrices(self.miss_price, self.billed)
-        silent = {text: None for text in self.no_opinion if isinstance(text, str)}
-        self._reader = ScoreReader({**self.values, **silent}, self._secrets, resource.scope)
+        self._reader = ScoreReader(self.values | dict.fromkeys(silent), self._secrets, resource.scope, self._proposals)
         self._body = JsonTemplate(self.body, self._secrets.expand)
         for name, value in self.body.items() if isinstance(self.body, dict) else ():
             self._secrets.add_named(name, str(value))
@@ -90,6 +101,15 @@ class Http(WebSource):
 
     def reports_prices(self) -> bool:
         return self.miss_price is not None or self.billed is not None
+
+    def _check_value_paths(self, resource: Resource) -> None:
+        if resource.scope == "instance":
+            return
+        if isinstance(self.confidence, dict):
+            raise ConfigError("key 'confidence': a path for each predicate needs scope 'instance'")
+        names = self.score if isinstance(self.score, dict) else ()
+        if any(name in resource.questions and resource.serves(name) for name in names):
+            raise ConfigError("key 'score': a path for each predicate needs scope 'instance'")
 
     def _batch_form(self, resource: Resource) -> JsonBatch | None:
         if resource.batch_size == 1 and self.item is None:
@@ -154,7 +174,8 @@ class Http(WebSource):
             raise failure
         if not reply.ok:
             raise reply.failure()
-        return self._reader.document(self._form.found_in(reply, request.instance))
+        found = self._form.found_in(reply, request, self._proposals)
+        return self._reader.document(found, request.predicate)
 
     def scoring_settings(self) -> Mapping[str, object]:
         # The keys that describe misses and errors are left out, so that declaring them voids no model.
@@ -166,4 +187,5 @@ class Http(WebSource):
             "score": self.score,
             "values": self.values,
             "no_opinion": sorted(map(str, self.no_opinion)),
+            **value_settings(confidence=self.confidence, categories=self.categories),
         } | ({} if self.item is None else {"item": map_leaves(msgspec.to_builtins(self.item), str, mask_names)})

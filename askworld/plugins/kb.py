@@ -12,10 +12,13 @@ from askworld.plugins.facts.source import FactSource, field_of
 
 @dataclass
 class KnowledgeBase(FactSource):
-    """Scores a listed fact 1, or its confidence, and has no opinion of any other. Its keys are `FactSource`'s."""
+    """Scores a listed fact 1, or its confidence, and has no opinion of any other. Its keys are `FactSource`'s.
+
+    About a choice or an open value, it proposes the objects that are listed for a name, or the name's categories.
+    """
 
     def load(self) -> list[str]:
-        self._facts = FactIndex(cached(self.path, "kb", lambda table: index_facts(table)[1]))
+        self._facts = FactIndex(cached(self.path, "kb", lambda *table: index_facts(*table)[1], self._valued))
         return self._facts.predicates
 
     async def scores(self, request: Request) -> dict[str, float]:

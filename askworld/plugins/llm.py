@@ -2,40 +2,46 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from askworld.core.errors import ConfigError, PollError, RequestError
-from askworld.core.resource import Opinion, Priced, Request, Resource
+from askworld.core.question import Question
+from askworld.core.resource import Opinion, Priced, Request, Resource, Score
 from askworld.plugins.llm_failures import ProviderError
 from askworld.plugins.llm_options import Fields, OptionalFields
 from askworld.plugins.llm_prices import TokenPrices
+from askworld.plugins.llm_prompts import YES_NO, Chat
 from askworld.plugins.llm_scores import Completion, score_of
+from askworld.plugins.llm_values import ValueReader
 from askworld.plugins.remote import templates
 from askworld.plugins.remote.prices import amount, priced
 from askworld.plugins.remote.responses import HttpResponse, ServiceError
-from askworld.plugins.remote.templates import PerPredicate, PredicateTemplates, Template
+from askworld.plugins.remote.templates import PerPredicate, PredicateTemplates
 from askworld.plugins.remote.web import WebSource
 
 PATH = "/chat/completions"
 PROMPT_OPTIONS = "tools", "functions", "response_format"  # billed as part of the prompt
+TOKEN_LIMITS = "max_tokens", "max_completion_tokens"
 NO_LOGPROBS = "the server has stopped giving log-probabilities, without which scores do not mean what they did"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class LanguageModel(WebSource):
-    """Asks a yes/no question, and scores the probability of yes. It also takes the keys of `WebSource`.
+    """Asks one question in each call, and gives the probability of yes, the likeliest choices, or an open value.
+
+    It also takes the keys of `WebSource`. The defaults of `prompt`, `system` and `max_tokens` suit each predicate.
 
     Args:
         url: The base of an OpenAI-compatible API, such as `http://localhost:8080/v1`.
         model: The model's name there.
         api_key: Sent as a bearer token. Write `${NAME}` to read an environment variable.
-        prompt: A template, or a table with one for each predicate.
-        system: The system message's template, or "" for none.
+        prompt: A template, or a table with one for each predicate. `{answers}` stands for a predicate's choices, which
+            otherwise end the first message.
+        system: The system message's template, "" for none, or a table with one for some predicates.
         max_tokens: Raise it for a model that thinks first.
-        logprobs: False scores 1 or 0 from the text alone.
+        logprobs: False reads the text alone: 1 or 0, or a value without a confidence.
         options: Further fields of the request.
         input_price: For a million prompt tokens, in the unit of `price`. Each request is then quoted from its length,
             and charged what it used.
@@ -45,9 +51,9 @@ class LanguageModel(WebSource):
 
     model: str
     api_key: str | None = None
-    prompt: PerPredicate = 'Is "{instance}" a {predicate}?'
-    system: str = "Answer with one word: yes or no."
-    max_tokens: int = 8
+    prompt: PerPredicate | None = None
+    system: PerPredicate | None = None
+    max_tokens: int | None = None
     logprobs: bool = True
     options: dict[str, Any] = field(default_factory=dict)
     input_price: float | None = None
@@ -59,36 +65,47 @@ class LanguageModel(WebSource):
         base, mark, query = self.url.partition("?")
         self.url = base.rstrip("/").removesuffix(PATH) + PATH + mark + query
         self._prices = self._token_prices()
-        if self.max_tokens < 1:
+        self.expect_questions({})
+        if self.max_tokens is not None and self.max_tokens < 1:
             raise ConfigError(f"key 'max_tokens' must be at least 1, not {self.max_tokens}")
         if taken := [key for key in ("model", "messages", "stream") if key in self.options]:
             raise ConfigError(f"key 'options' cannot set {taken[0]!r}")
 
     def defaults(self) -> Mapping[str, Any]:
-        defaults = {**super().defaults(), "predicates": templates.covered_predicates(self.prompt)}
+        predicates = None if self.prompt is None else templates.covered_predicates(self.prompt)
+        defaults = {**super().defaults(), "predicates": predicates}
         if self._prices is not None:
-            texts = [self._system.fixed_text + prompt.fixed_text for prompt in self._parsed_prompts.values()]
-            defaults["price"] = max((self._most(self._prices, text) for text in texts), default=0.0)
+            chats = [self._new_chat(name, None) for name in predicates or [""]]
+            defaults["price"] = max(self._most(self._prices, chat, chat.fixed_text) for chat in chats)
         return defaults
 
+    def expect_questions(self, questions: Mapping[str, Question]) -> None:
+        self._questions, self._chats = questions, dict[str, Chat]()
+
     def quote(self, request: Request) -> float | None:
-        prompt = self._parsed_prompts.get(None) or self._parsed_prompts.get(request.predicate)
-        if self._prices is None or prompt is None:
+        if self._prices is None or (isinstance(self.prompt, dict) and request.predicate not in self.prompt):
             return None
+        chat = self._chat(request.predicate or "")
         try:
-            return self._most(self._prices, self._system.render(request) + prompt.render(request))
+            return self._most(self._prices, chat, "".join(message["content"] for message in chat.messages(request)))
         except RequestError:  # the poll will say why
             return None
 
     def prepare(self, resource: Resource) -> None:
         if resource.scope != "predicate":
             raise ConfigError("a language model answers one question at a time, so its scope must be 'predicate'")
-        self._prompts = PredicateTemplates("prompt", self.prompt, resource, Template.parse)
-        for prompt in self._prompts.values():
-            templates.check_placeholders(prompt.names | self._system.names, resource)
+        self.expect_questions(resource.questions)
+        PredicateTemplates("prompt", self.prompt or "", resource, str)  # refuses a table that lacks a predicate
+        # "" stands for any yes/no predicate that no table names.
+        named = ["", *resource.questions, *(self.system if isinstance(self.system, dict) else ())]
+        names = [self._chat(about).names for about in resource.predicates or named]
+        for each in names:
+            templates.check_placeholders(each, resource)
+        self._reads = self.outer_names().union(*names)
+        self._readers = {name: ValueReader(name, each, self._secrets) for name, each in resource.questions.items()}
         fields: dict[str, object] = {"temperature": 0}
         if "max_completion_tokens" not in self.options:
-            fields["max_tokens"] = self.max_tokens
+            fields["max_tokens"] = None  # each predicate has its own
         if self.logprobs and self.options.get("logprobs", True):  # `top_logprobs` alone is refused
             fields |= {"logprobs": True, "top_logprobs": 5}  # the most that every provider allows
         self._optional = OptionalFields(resource.name, fields, fixed=self.options)
@@ -101,34 +118,36 @@ class LanguageModel(WebSource):
         self._optional.needs_logprobs = bool(self.options.get("logprobs", self.logprobs))
 
     async def poll(self, request: Request) -> Opinion | Priced:
-        messages = [{"role": "system", "content": self._system.render(request)}] if self.system else []
-        messages.append({"role": "user", "content": self._prompts.pick(request).render(request)})
+        predicate = request.predicate or ""
+        chat = self._chat(predicate)
+        messages = chat.messages(request)
         prompt = " ".join(message["content"] for message in messages)
         sent = self._optional.to_send(prompt)
-        body = {"model": self.model, "messages": messages, **sent, **self.options}
+        limit = {name: chat.max_tokens for name in TOKEN_LIMITS if name in sent}
+        body = {"model": self.model, "messages": messages, **sent, **limit, **self.options}
         reply = await self.call(request, "POST", msgspec.json.encode(body))
-        return priced(reply, lambda: self._score_in(reply, prompt, sent), self._bill)
+        return priced(reply, lambda: self._score_in(reply, predicate, prompt, sent), self._bill)
 
     def reads(self) -> set[str]:
-        return self.outer_names().union(self._system.names, *(prompt.names for prompt in self._prompts.values()))
+        return self._reads
 
     def reports_prices(self) -> bool:
         return self.input_price is not None
 
     def scoring_settings(self) -> object:
         keys = "model", "prompt", "system", "max_tokens", "logprobs", "options"
-        return msgspec.to_builtins({key: getattr(self, key) for key in keys})
+        # A default counts as that of yes/no, so that the fingerprint does not depend on the predicates declared.
+        settings = {key: getattr(self, key) for key in keys}
+        return msgspec.to_builtins(YES_NO._asdict() | {key: each for key, each in settings.items() if each is not None})
 
-    @cached_property
-    def _system(self) -> Template:
-        return Template.parse(self.system)
+    def _chat(self, predicate: str) -> Chat:
+        if predicate not in self._chats:
+            self._chats[predicate] = self._new_chat(predicate, self._questions.get(predicate))
+        return self._chats[predicate]
 
-    @cached_property
-    def _parsed_prompts(self) -> dict[str | None, Template]:
-        """By predicate, or under None. A quote may be wanted before the resource starts."""
-        if isinstance(self.prompt, str):
-            return {None: Template.parse(self.prompt)}
-        return {predicate: Template.parse(text) for predicate, text in self.prompt.items()}
+    def _new_chat(self, predicate: str, question: Question | None) -> Chat:
+        prompt, system = (key.get(predicate) if isinstance(key, dict) else key for key in (self.prompt, self.system))
+        return Chat(prompt, system, self.max_tokens, question)
 
     def _token_prices(self) -> TokenPrices | None:
         given = [price for price in (self.input_price, self.output_price, self.cached_input_price) if price is not None]
@@ -139,9 +158,9 @@ class LanguageModel(WebSource):
         cached = self.input_price if self.cached_input_price is None else self.cached_input_price
         return TokenPrices(self.input_price, self.output_price, cached)
 
-    def _most(self, prices: TokenPrices, prompt: str) -> float:
+    def _most(self, prices: TokenPrices, chat: Chat, prompt: str) -> float:
         options = self.options
-        limit = amount(options.get("max_completion_tokens", options.get("max_tokens"))) or self.max_tokens
+        limit = amount(options.get("max_completion_tokens", options.get("max_tokens"))) or chat.max_tokens
         schemas = "".join(str(options[key]) for key in PROMPT_OPTIONS if key in options)
         return prices.most(prompt + schemas, limit * (amount(options.get("n")) or 1))
 
@@ -152,7 +171,7 @@ class LanguageModel(WebSource):
         price = self._prices.billed(document.get("usage") if isinstance(document, dict) else None)
         return 0.0 if price is None and isinstance(result, ServiceError) else price
 
-    def _score_in(self, reply: HttpResponse, prompt: str, sent: Fields) -> float | None:
+    def _score_in(self, reply: HttpResponse, predicate: str, prompt: str, sent: Fields) -> Score:
         if error := ProviderError.in_reply(reply):
             raise self._failure(error, prompt, sent)
         try:
@@ -160,7 +179,7 @@ class LanguageModel(WebSource):
         except msgspec.ValidationError as problem:
             raise PollError(f"the response is not a chat completion: {problem}") from None
         self._optional.answered(prompt, sent)
-        score, has_logprobs = score_of(completion.choices[0])
+        score, has_logprobs = self._readers.get(predicate, score_of)(completion.choices[0])
         if self._optional.needs_logprobs and not has_logprobs:
             raise PollError(NO_LOGPROBS)
         if has_logprobs:

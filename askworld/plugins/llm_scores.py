@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from askworld.core.errors import PollError
+from askworld.core.resource import Score
 from askworld.plugins.llm_failures import RAISE_LIMIT
 from askworld.plugins.remote.complaints import CLEAR_OUTAGE, plain_words
 
@@ -36,6 +37,7 @@ REFUSAL = re.compile(
 FILTERED = {"content_filter", "safety", "refusal", "prohibited_content", "blocklist", "recitation"}
 BROKEN_OFF = {"error", "abort", "insufficient_system_resource"}
 CUT_OFF = {"length", "max_tokens", "model_length"}
+REFUSED, NO_ANSWER = "the model refused this prompt", "the reply holds no answer from the model"
 TEXT_PARTS = {"text", "output_text"}
 LEAST_MASS = 0.1  # of yes and no together, where the model said neither; below it their ratio is noise
 
@@ -44,6 +46,7 @@ class TokenLogprob(msgspec.Struct):
     token: str
     logprob: float | None = None
     top_logprobs: list["TokenLogprob"] | None = None
+    bytes: Any = None  # of UTF-8, since a token may be part of a character
 
 
 class Logprobs(msgspec.Struct):
@@ -78,8 +81,37 @@ class Completion(msgspec.Struct):
     choices: Annotated[list[ChatChoice], msgspec.Meta(min_length=1)]
 
 
+class ModelReply(NamedTuple):
+    """What the model wrote, and why it stopped."""
+
+    text: str
+    finish: str
+    tokens: list[TokenLogprob]
+
+    @classmethod
+    def of(cls, choice: ChatChoice) -> "ModelReply":
+        """Raises `PollError` if the provider broke it off, or it was refused or filtered."""
+        message, logprobs = choice.message or ChatMessage(), choice.logprobs
+        finish = (choice.finish_reason or "").lower()
+        if finish in BROKEN_OFF:
+            raise PollError("the provider broke off the answer", retry=True)
+        if finish.partition(":")[0] in FILTERED or message.refusal:
+            raise PollError(f"{REFUSED}, or a filter did", refused_request=True)
+        return cls(message.text, finish, (logprobs.content if isinstance(logprobs, Logprobs) else logprobs) or [])
+
+    @property
+    def has_logprobs(self) -> bool:
+        return any(token.logprob is not None for token in self.tokens)
+
+    @property
+    def without_thoughts(self) -> str:
+        """Empty if the thoughts never ended."""
+        ends = [match.end() for match in THOUGHTS_END.finditer(self.text)]
+        return self.text[ends[-1] :] if ends else "" if THOUGHTS_BEGIN.match(self.text) else self.text
+
+
 class ModelScore(NamedTuple):
-    score: float | None
+    score: Score
     has_logprobs: bool  # whether the server sent any
 
 
@@ -89,27 +121,20 @@ def score_of(choice: ChatChoice) -> ModelScore:
     Raises:
         PollError: The model did not get to answer, or would not.
     """
-    message, logprobs = choice.message or ChatMessage(), choice.logprobs
-    text, finish = message.text, (choice.finish_reason or "").lower()
-    said = "" if THOUGHTS_BEGIN.match(text) and not THOUGHTS_END.search(text) else text[_answer_start(text) :]
-    if finish in BROKEN_OFF:
-        raise PollError("the provider broke off the answer", retry=True)
-    if finish.partition(":")[0] in FILTERED or message.refusal:
-        raise PollError("the model refused this prompt, or a filter did", refused_request=True)
-    tokens = (logprobs.content if isinstance(logprobs, Logprobs) else logprobs) or []
+    text, finish, tokens = reply = ModelReply.of(choice)
+    said = text[_answer_start(text) :] if reply.without_thoughts else ""
     token = _answer_token(tokens, text) if said else None
-    has_logprobs = any(item.logprob is not None for item in tokens)
     if word := ANSWER.match(said):
         probability = _probability(token, 0.0) if token else None
-        return ModelScore(WORD_SCORES[word[1].lower()] if probability is None else probability, has_logprobs)
-    return ModelScore(_score_without_answer(plain_words(said), token, finish), has_logprobs)
+        return ModelScore(WORD_SCORES[word[1].lower()] if probability is None else probability, reply.has_logprobs)
+    return ModelScore(_score_without_answer(plain_words(said), token, finish), reply.has_logprobs)
 
 
 def _score_without_answer(words: str, token: TokenLogprob | None, finish: str) -> float | None:
     """The model's words, if it has any, begin with neither yes nor no."""
     unsure = UNSURE.search(words)
     if not unsure and REFUSAL.search(words):
-        raise PollError("the model refused this prompt", refused_request=True)
+        raise PollError(REFUSED, refused_request=True)
     if unsure and words.startswith("no "):
         return None
     if token is not None and (probability := _probability(token, LEAST_MASS)) is not None:
@@ -117,7 +142,7 @@ def _score_without_answer(words: str, token: TokenLogprob | None, finish: str) -
     if finish in CUT_OFF and not unsure:
         raise PollError(RAISE_LIMIT, refused_request=True)
     if not words or CLEAR_OUTAGE.search(words):
-        raise PollError("the reply holds no answer from the model", retry=True)
+        raise PollError(NO_ANSWER, retry=True)
     return None
 
 

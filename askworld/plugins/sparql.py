@@ -12,6 +12,7 @@ from askworld.core.errors import PollError
 from askworld.core.resource import Opinion, Request, Resource
 from askworld.plugins.remote import templates
 from askworld.plugins.remote.error_signs import error_signs
+from askworld.plugins.remote.proposals import Categories, ProposalReader, value_settings
 from askworld.plugins.remote.templates import PerPredicate, Placeholder, PredicateTemplates, Template
 from askworld.plugins.remote.values import ScoreReader
 from askworld.plugins.remote.web import WebSource
@@ -53,15 +54,17 @@ class SparqlResults(msgspec.Struct):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Sparql(WebSource):
-    """ASK scores 1 or 0. SELECT scores what it selects, and has no opinion if there is no row.
+    """ASK scores 1 or 0. SELECT scores or proposes what it selects, and has no opinion if there is no row.
 
     Args:
         query: A template, or a table with one for each predicate. The other keys are those of `WebSource`.
         values: The number for each text or IRI that may come as a score.
+        categories: Text about a yes/no predicate is a category whose meaning training learns. Or a list of predicates.
     """
 
     query: PerPredicate
     values: dict[str, float] = field(default_factory=dict)
+    categories: Categories = False
 
     def defaults(self) -> Mapping[str, Any]:
         return {**super().defaults(), "predicates": templates.covered_predicates(self.query)}
@@ -70,7 +73,9 @@ class Sparql(WebSource):
         self._queries = PredicateTemplates("query", self.query, resource, query_template)
         for template in self._queries.values():
             templates.check_placeholders(template.names, resource)
-        self._reader = ScoreReader(self.values, self._secrets, resource.scope)
+        self._reader = ScoreReader(
+            self.values, self._secrets, resource.scope, ProposalReader(resource, self.categories)
+        )
         self.add_header("Accept", "application/sparql-results+json")
         self.add_header("Content-Type", "application/x-www-form-urlencoded")
 
@@ -94,18 +99,18 @@ class Sparql(WebSource):
         except msgspec.ValidationError:
             found = SparqlResults(None)
         if found.boolean is not None:
-            return self._reader.table(["boolean"], [[found.boolean]])
+            return self._reader.table(["boolean"], [[found.boolean]], request.predicate)
         if found.head is None or found.results is None:
             raise PollError("the response is not the result of an ASK or a SELECT")
         columns = found.head.vars
         rows = ([row[name].value if name in row else None for name in columns] for row in found.results.bindings)
-        return self._reader.table(columns, rows)
+        return self._reader.table(columns, rows, request.predicate)
 
     def reads(self) -> set[str]:
         return self.outer_names().union(*(query.names for query in self._queries.values()))
 
     def scoring_settings(self) -> Mapping[str, object]:
-        return {"query": self.query, "values": self.values}
+        return {"query": self.query, "values": self.values, **value_settings(categories=self.categories)}
 
 
 def query_template(text: str) -> Template:

@@ -15,6 +15,7 @@ from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, OperationalErro
 from askworld.core.errors import ConfigError, PollError
 from askworld.core.resource import Opinion, Request, Resource, Source
 from askworld.plugins.remote import templates
+from askworld.plugins.remote.proposals import Categories, ProposalReader, value_settings
 from askworld.plugins.remote.secrets import Secrets
 from askworld.plugins.remote.templates import PerPredicate, PredicateTemplates, value_of
 from askworld.plugins.remote.values import MAX_ROWS, ScoreReader
@@ -30,13 +31,14 @@ class Statement(NamedTuple):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Sql(Source):
-    """Runs a read-only SELECT, and scores what it selects.
+    """Runs a read-only SELECT, and scores what it selects. About a choice or an open value, each row proposes one.
 
     Args:
         query: It binds `:instance`, `:predicate` and `:any_field`. Or a table with one query for each predicate.
         path: A SQLite file.
         url: Instead of `path`, the SQLAlchemy URL of any database.
         values: The number for each text that may come as a score.
+        categories: Text about a yes/no predicate is a category whose meaning training learns. Or a list of predicates.
         timeout: Seconds after which SQLite or PostgreSQL stops the query.
     """
 
@@ -44,6 +46,7 @@ class Sql(Source):
     path: Path | None = None
     url: str | None = None
     values: dict[str, float] = field(default_factory=dict)
+    categories: Categories = False
     timeout: float = 60.0
 
     outlives_cancel = True
@@ -67,7 +70,9 @@ class Sql(Source):
 
     async def start(self, resource: Resource) -> None:
         self._secrets = Secrets()
-        self._reader = ScoreReader(self.values, self._secrets, resource.scope)
+        self._reader = ScoreReader(
+            self.values, self._secrets, resource.scope, ProposalReader(resource, self.categories)
+        )
         location = self._location()
         parse = partial(_statement, sqlite=location.get_backend_name() == "sqlite")
         self._statements = PredicateTemplates("query", self.query, resource, parse)
@@ -96,13 +101,13 @@ class Sql(Source):
             failure = self._failure(error)
             failure.price = None if connected else 0.0
             raise failure from None
-        return self._reader.table(columns, rows)
+        return self._reader.table(columns, rows, request.predicate)
 
     def reads(self) -> set[str]:
         return {name for statement in self._statements.values() for name in statement.parameters}
 
     def scoring_settings(self) -> Mapping[str, object]:
-        return {"query": self.query, "values": self.values}
+        return {"query": self.query, "values": self.values, **value_settings(categories=self.categories)}
 
     def _location(self) -> sqlalchemy.URL:
         if self.url is None:

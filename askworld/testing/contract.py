@@ -9,7 +9,8 @@ from string import ascii_lowercase, ascii_uppercase, digits
 from typing import NamedTuple
 
 from askworld.core.answer import PollTrace
-from askworld.core.errors import ConfigError, QueryError, listed
+from askworld.core.errors import ConfigError, QueryError, listed, unknown
+from askworld.core.question import Predicates, Proposal, as_questions
 from askworld.core.resource import Request, Resource, Source
 from askworld.data.queries import QueryLike, as_query, each_item
 from askworld.data.tables import TableSource
@@ -38,13 +39,20 @@ class SamplePoll(NamedTuple):
 
 
 async def check_resource(
-    resource: Resource, queries: Iterable[QueryLike] | TableSource, *, timeout: float = 30.0
+    resource: Resource,
+    queries: Iterable[QueryLike] | TableSource,
+    *,
+    predicates: Predicates | None = None,
+    timeout: float = 30.0,
 ) -> Report:
     """Start the resource, poll it about up to five of the queries, cancel one more poll, and stop it.
 
     The polls are real, cost what they cost, and keep to the resource's rate limit. Each gets `timeout` seconds.
+    `predicates` declares those that are not yes/no, as for `record`; a resource from a config knows them already.
     """
-    resource = as_resource(resource)
+    resource = dataclasses.replace(
+        as_resource(resource), questions={**resource.questions, **as_questions(predicates or {})}
+    )
     assert isinstance(resource.source, Source)
     requests, report = _requests(resource, queries), Report(resource.name)
     watched = watch(resource.source, batched=resource.batch_size > 1)
@@ -78,7 +86,7 @@ class ContractCheck:
             if not self._can_go_on(samples):
                 break
         resource, findings = self.client.resource, self.report.findings
-        findings.append(_types(samples))
+        findings += _types(samples), *_choices(samples, resource)
         if answered := [sample for sample in samples if sample.trace.status == "ok"]:
             findings += _seconds(answered, resource), _price(self.watched.prices, self.client), _blocking(samples)
             if tries_a_miss and self._can_go_on(samples) and all(sample.trace.scores for sample in answered):
@@ -120,7 +128,9 @@ class ContractCheck:
 
 
 def _requests(resource: Resource, queries: Iterable[QueryLike] | TableSource) -> list[Request]:
-    served = (query for query in map(as_query, each_item(queries)) if resource.serves(query.predicate))
+    asked = map(as_query, each_item(queries))
+    # A poll of scope `instance` is the same whatever the query's predicate.
+    served = (query for query in asked if resource.scope == "instance" or resource.serves(query.predicate))
     requests = [
         Request(predicate if resource.scope == "predicate" else None, instance, fields)
         for predicate, instance, fields in islice(served, MOST_POLLS)
@@ -164,8 +174,32 @@ def _types(samples: Sequence[SamplePoll]) -> Finding:
     for request, trace, _ in samples:
         if trace.scores:
             score = trace.scores if request.predicate is None else trace.scores[request.predicate]
-            return Finding("types", "ok", f"{_shown(request)} = {score!s:.200}")
+            return Finding("types", "ok", f"{_shown(request)} = {_opinion(score):.200}")
     return Finding("types", "warn", f"no opinion on any query, such as {_shown(samples[0].request)}; try one it knows")
+
+
+def _opinion(score: object) -> str:
+    if isinstance(score, Proposal):
+        return repr(score.value) + ("" if score.confidence is None else f" ({score.confidence:.3g})")
+    if isinstance(score, dict):
+        return "{" + ", ".join(f"{name!r}: {_opinion(each)}" for name, each in score.items()) + "}"
+    return ", ".join(map(_opinion, score)) if isinstance(score, list) else str(score)
+
+
+def _choices(samples: Sequence[SamplePoll], resource: Resource) -> list[Finding]:
+    """Nothing unless it proposed a value for a choice."""
+    proposed = [
+        (request, proposal.value, question)
+        for request, trace, _ in samples
+        for about, score in trace.scores.items()
+        if isinstance(score, list) and (question := resource.questions.get(about)) and question.choices
+        for proposal in score
+    ]
+    for request, value, question in proposed:
+        if question.code(value) not in question.choices:
+            problem = unknown("choice", value[:60], question.answers)
+            return [Finding("choices", "warn", f"{_shown(request)}: {problem} (it helps only if it comes often)")]
+    return [Finding("choices", "ok", "every value is one of the choices")] if proposed else []
 
 
 def _seconds(samples: Sequence[SamplePoll], resource: Resource) -> Finding:

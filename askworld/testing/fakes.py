@@ -19,7 +19,7 @@ class FakeSource(Source):
     """A source for tests, in either scope. It keeps every request in `requests`, and may be changed while it runs.
 
     Args:
-        scores: `scores[predicate][instance]` is its answer. It has no opinion of anything else.
+        scores: `scores[predicate][instance]` is its answer: a score, a value or several. It has no opinion of the rest.
         seconds: How long a poll takes. By default, as long as the resource declares.
         failure_rate: The share of polls that fail, with an error that may be retried.
         hang_rate: The share of polls that never return.

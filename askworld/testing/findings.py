@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-Check = Literal["start", "types", "misses", "seconds", "price", "blocking", "cancel", "fingerprint", "stop"]
+Check = Literal["start", "types", "choices", "misses", "seconds", "price", "blocking", "cancel", "fingerprint", "stop"]
 
 
 class Finding(NamedTuple):

@@ -13,9 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from askworld.core.errors import ConfigError, PollError, RequestError
+from askworld.core.question import Proposal
 from askworld.core.resource import Request
 from askworld.plugins.sparql import query_template
-from tests.servers import declare, free_port
+from tests.servers import DECLARED, declare, free_port
 
 AWKWARD = [
     'x" } UNION { ?s ?p ?o } #',
@@ -173,3 +174,14 @@ def test_the_fingerprint_follows_the_query(tmp_path):
         return declare(tmp_path, "sparql", f'url = "{url}"\nquery = "{query}"').terms().fingerprint
 
     assert fingerprint("http://a", "ASK") == fingerprint("http://b", "ASK") != fingerprint("http://a", "SELECT")
+
+
+async def test_a_select_proposes_values_and_an_ask_cannot(sparql):
+    query = "SELECT ?kind (0.5 AS ?confidence) { ?x :name {instance} ; :kind ?kind } ORDER BY ?kind"
+    poll = await sparql(query, DECLARED)
+    assert await poll("Paris", "ceo") == [Proposal("city", 0.5), Proposal("hero", 0.5)]
+    assert await poll("Atlantis", "ceo") is None
+    status = await sparql("SELECT ?s { :{instance} :status ?s }", "categories = true")
+    assert await status() == [Proposal("http://example.org/Active")]
+    with pytest.raises(PollError, match="not a bool"):
+        await (await sparql("ASK { ?x :name {instance} }", DECLARED))("Paris", "ceo")

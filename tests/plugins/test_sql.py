@@ -17,8 +17,9 @@ import psycopg
 import pytest
 
 from askworld.core.errors import ConfigError, PollError, RequestError
+from askworld.core.question import Proposal
 from askworld.core.resource import Request
-from tests.servers import declare, free_port
+from tests.servers import DECLARED, declare, free_port
 
 PASSWORD = "s3cr@t/:#?%"
 AWKWARD = "x'; DROP TABLE facts; -- :predicate %s ? \\ 東京"
@@ -273,3 +274,34 @@ def test_the_fingerprint_follows_the_query(tmp_path):
         return declare(tmp_path, "sql", f'{location}\nquery = "{query}"').terms().fingerprint
 
     assert fingerprint('path = "a"', "1") == fingerprint('url = "b"', "1") != fingerprint('path = "a"', "2")
+
+
+CATEGORIES = [Proposal("city", 0.75), Proposal("hero", 0.25)]
+
+
+@pytest.mark.parametrize(
+    ("query", "settings", "opinion"),
+    [
+        ("SELECT confidence, category FROM facts WHERE name = :instance ORDER BY id", "", CATEGORIES),
+        ("SELECT state FROM facts WHERE name = :instance", "", [Proposal("Checked")]),
+        ("SELECT id FROM facts WHERE name = :instance AND id = 2", "", [Proposal("2")]),
+        ("SELECT state FROM facts WHERE name = :instance AND id = 2", "", None),
+        (
+            "SELECT 'ceo' AS predicate, category, confidence FROM facts WHERE name = :instance ORDER BY id",
+            'scope = "instance"',
+            {"ceo": CATEGORIES},
+        ),
+        (
+            "SELECT category AS ceo, confidence AS city, state FROM facts WHERE name = :instance AND id = 1",
+            'scope = "instance"\ncategories = ["state"]',
+            {"ceo": [Proposal("city")], "city": 0.75, "state": [Proposal("Checked")]},
+        ),
+    ],
+)
+async def test_rows_propose_values(sql, query, settings, opinion):
+    assert await (await sql(query, settings + DECLARED))("Paris", "ceo") == opinion
+
+
+async def test_a_value_comes_from_one_column(sql):
+    with pytest.raises(PollError, match="one named 'confidence'"):
+        await (await sql("SELECT id, state FROM facts WHERE name = :instance", DECLARED))("Paris", "ceo")

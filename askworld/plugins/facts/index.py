@@ -3,7 +3,7 @@
 import zlib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import count
 
 import numpy as np
@@ -12,9 +12,10 @@ from askworld.core.arrays import Ints
 from askworld.data.tables import TableSource
 from askworld.plugins.facts.cache import Arrays
 from askworld.plugins.facts.keys import fact_key
-from askworld.plugins.facts.table import read_facts
+from askworld.plugins.facts.table import read_facts, value_fact
 
 MAX_FACTS = 20_000_000
+VALUE_ARRAYS = "value", "value_text", "value_starts"  # only in the index of a table that has values
 
 
 class FactIndex:
@@ -29,6 +30,7 @@ class FactIndex:
         self._hashes, self._by_hash = arrays["hashes"].data, arrays["by_hash"].data
         self._fact_starts = arrays["fact_starts"].data
         self._predicate, self._score = arrays["predicate"].data, arrays["score"].data
+        self._values = [arrays[name].data for name in VALUE_ARRAYS if name in arrays]
 
     def key(self, number: int) -> str:
         return str(self._text[self._text_starts[number] : self._text_starts[number + 1]], "utf-8")
@@ -44,9 +46,16 @@ class FactIndex:
         return None
 
     def scores(self, number: int) -> dict[str, float]:
-        """By predicate. A fact that is listed twice has its higher score."""
+        """By predicate, or by `value_fact`. A fact that is listed twice has its higher score."""
         facts = range(self._fact_starts[number], self._fact_starts[number + 1])
-        return {self.predicates[self._predicate[fact]]: self._score[fact] for fact in facts}
+        return {self._name(fact): self._score[fact] for fact in facts}
+
+    def _name(self, fact: int) -> str:
+        predicate = self.predicates[self._predicate[fact]]
+        if not self._values:
+            return predicate
+        value, text, starts = self._values
+        return value_fact(predicate, str(text[starts[value[fact]] : starts[value[fact] + 1]], "utf-8"))
 
 
 def name_hash(key: str) -> int:
@@ -54,16 +63,19 @@ def name_hash(key: str) -> int:
     return zlib.crc32(key.encode(errors="replace"))
 
 
-def index_facts(source: TableSource) -> tuple[list[str], Arrays]:
-    """The table's keys in the order of their numbers, and the arrays of a `FactIndex`."""
+def index_facts(source: TableSource, valued: Collection[str] = ()) -> tuple[list[str], Arrays]:
+    """The table's keys by number, and the arrays of a `FactIndex`. `valued` is as for `read_facts`."""
     key_numbers: defaultdict[str, int] = defaultdict(count().__next__)
     predicates: defaultdict[str, int] = defaultdict(count().__next__)
+    values: defaultdict[str, int] = defaultdict(count().__next__)
     relations: set[str] = set()
-    parts = []
-    for facts in read_facts(source, MAX_FACTS):
+    parts, value_parts = [], []
+    for facts in read_facts(source, MAX_FACTS, valued):
         relations.update(name for name, related in zip(facts.predicates, facts.objects, strict=True) if related.strip())
         keyed = _integers(map(key_numbers.__getitem__, map(fact_key, facts.names, facts.objects)))
         parts.append((keyed, _integers(map(predicates.__getitem__, facts.predicates)), facts.scores))
+        if valued:
+            value_parts.append(_integers(map(values.__getitem__, facts.values)))
     keys = list(key_numbers)
     del key_numbers
     key, predicate, score = map(np.concatenate, zip(*parts, strict=True))
@@ -73,17 +85,25 @@ def index_facts(source: TableSource) -> tuple[list[str], Arrays]:
     order = np.lexsort((score, renumbered[key]))
     hashes = _integers(map(name_hash, keys))
     by_hash = np.argsort(hashes).astype(np.uint32)
-    return keys, {
+    arrays: Arrays = {
         "predicates": np.array(list(predicates)),
         "related": np.array([name in relations for name in predicates]),
-        "text": np.frombuffer("".join(keys).encode(), dtype=np.uint8),
-        "text_starts": _starts(_integers(map(len, map(str.encode, keys)))),
         "hashes": hashes[by_hash],
         "by_hash": by_hash,
         "fact_starts": _starts(np.bincount(renumbered[key])),
         "predicate": predicate[order],
         "score": score[order],
     }
+    arrays["text"], arrays["text_starts"] = _packed(keys)
+    if any(values):
+        arrays |= zip(VALUE_ARRAYS, (np.concatenate(value_parts)[order], *_packed(values)), strict=True)
+    return keys, arrays
+
+
+def _packed(texts: Collection[str]) -> tuple[Ints, Ints]:
+    """The bytes of all the texts, and where each starts."""
+    starts = _starts(_integers(map(len, map(str.encode, texts))))
+    return np.frombuffer("".join(texts).encode(), dtype=np.uint8), starts
 
 
 def _integers(values: Iterable[int]) -> Ints:

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 
 from askworld.core.arrays import Floats
 from askworld.core.errors import DataError
-from askworld.data.cells import RowBlock
+from askworld.data.cells import RowBlock, yes_or_no
 from askworld.data.labels import predicate_key
 from askworld.data.tables import Table, TableSource, open_text
 from askworld.progress import progress
@@ -31,10 +31,11 @@ SEPARATORS = re.compile(r"[,_;:()]|\b-\b")
 
 
 class FactRows(NamedTuple):
-    """Some rows of a table of facts. `objects` are blank for categories."""
+    """Some rows of a table of facts. `objects` are blank for categories, and where the predicate takes a value."""
 
     names: Sequence[str]
     objects: Sequence[str]
+    values: Sequence[str]  # blank unless the predicate takes a value
     predicates: Sequence[str]
     scores: Floats
     block: RowBlock
@@ -58,8 +59,16 @@ def check_file(path: Path) -> None:
         raise DataError(f"{path} holds {size >> 20:,} MB; the limit is {MAX_FILE_BYTES >> 20:,} MB")
 
 
-def read_facts(source: TableSource, max_rows: int) -> Iterator[FactRows]:
-    """Stream a table of `instance,predicate` or `subject,predicate,object`, with `confidence` and `label` if any."""
+def value_fact(predicate: str, value: str) -> str:
+    """The name under which a value is scored, as a category is under its own."""
+    return f"{predicate}{PAIR}{value}" if value else predicate
+
+
+def read_facts(source: TableSource, max_rows: int, valued: Collection[str] = ()) -> Iterator[FactRows]:
+    """Stream a table of `instance,predicate` or `subject,predicate,object`, with `confidence` and `label` if any.
+
+    `valued` has the `predicate_key` of each predicate that takes a value: its `object`, or else its `label`.
+    """
     table = Table(source, ("predicate",), ("instance", "subject", "object", "confidence", "label", "split"))
     name = "subject" if "subject" in table.columns else "instance"
     if name not in table.columns:
@@ -74,7 +83,9 @@ def read_facts(source: TableSource, max_rows: int) -> Iterator[FactRows]:
             empty = False
             predicates = list(map(as_first_spelt, block.names("predicate", required=True)))
             names = block.text(name, required=True)
-            yield FactRows(names, block.text("object"), predicates, _scores(block, table.columns), block)
+            own = {each for each in set(predicates) if predicate_key(each) in valued}
+            objects, values, labelled = _values(block, [each in own for each in predicates] if own else [])
+            yield FactRows(names, objects, values, predicates, _scores(block, table.columns, labelled), block)
             bar.update(len(block))
     if empty:
         raise DataError(f"{table.name} has a header and no facts")
@@ -92,9 +103,29 @@ def _count_lines(source: TableSource, max_rows: int) -> int:
     return lines
 
 
-def _scores(block: RowBlock, columns: list[str]) -> Floats:
+def _values(block: RowBlock, takes_value: list[bool]) -> tuple[list[str], list[str], list[int]]:
+    """`objects`, `values`, and the rows whose label is a value."""
+    objects, values, labelled = list(block.text("object")), [""] * len(block), []
+    labels = block.text("label")
+    for row in np.flatnonzero(takes_value).tolist():
+        if not objects[row].strip():
+            labelled.append(row)
+        values[row], objects[row] = objects[row].strip() or labels[row].strip(), ""
+    return objects, values, labelled
+
+
+def _scores(block: RowBlock, columns: list[str], labelled: list[int]) -> Floats:
     scores = block.numbers("confidence") if "confidence" in columns else np.ones(len(block))
     if (outside := (scores < 0) | (scores > 1)).any():
         row = int(outside.argmax())
         raise block.error(row, f"confidence is {scores[row]:g}; it must be from 0 to 1")
-    return scores * block.flags("label") if "label" in columns else scores
+    if "label" not in columns:
+        return scores
+    if not labelled:
+        return scores * block.flags("label")
+    flags = list(map(yes_or_no, block.text("label")))
+    for row in labelled:
+        flags[row] = True
+    if None in flags:
+        raise block.error(flags.index(None), "the label of a fact must be yes or no")
+    return np.where(np.array(flags), scores, 0.0)

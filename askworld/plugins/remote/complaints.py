@@ -2,6 +2,9 @@
 
 import re
 
+from askworld.core.errors import PollError
+from askworld.plugins.remote.secrets import Secrets
+
 PASSING = re.compile(
     r"rate ?limit|quota|too many (requests|calls)|throttl|(query|request|usage|call) limit|limit (exceeded|reached)"
     r"|exhausted|try again|retry|slow down|\bbusy|overload|time(d )?out|unavailable|maintenance|temporar"
@@ -22,6 +25,12 @@ CLEAR_OUTAGE = re.compile(
     r"|(exceeded|reached) (your|the|its) (\w+ ){0,2}(quota|limit)|too many requests|invalid (api )?key"
     r"|(service|temporarily) unavailable|(internal|server) error"
 )
+# All of a text that stands where a value should.
+BARE_ERROR = re.compile(
+    r"error( \d+)?|([45]\d\d )?(unauthori[sz]ed|forbidden|(access|request) denied|bad (request|gateway))"
+    r"|(invalid|incorrect|missing|expired) (api |access )?(key|token)( provided.*)?|insufficient (quota|credits?)"
+    r"|over query limit|(request |gateway )time(d )?out"
+)
 NOT_FOUND = re.compile(
     r"not ?(found|listed|known|exist)|\b(no|zero|0) (\w+ )?(result|match|record|data|hit|entr|item|row|content|such)"
     r"|\bno .*\bfound|nothing|\b(miss|empty|unknown|unlisted|unmatched)\b"
@@ -32,6 +41,14 @@ def plain_words(value: object) -> str:
     """The start of a text or a JSON value in small letters, with codes such as `OVER_QUERY_LIMIT` split into words."""
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(value)[:2000])
     return " ".join(re.findall(r"[^\W_]+", text.lower()))
+
+
+def check_is_value(text: str, secrets: Secrets, *, by_words: bool = True) -> None:
+    """Raise `PollError` if a text that came in a value's place holds a key, or `by_words` is an error message."""
+    words = plain_words(text)
+    is_error = CLEAR_OUTAGE.search(words) or BARE_ERROR.fullmatch(words) or text.lstrip().lower().startswith("error:")
+    if (by_words and is_error) or secrets.are_in(text):
+        raise PollError(f"the reply is an error and no value: {secrets.explanation(text)}", retry=may_pass(words))
 
 
 def may_pass(words: str) -> bool:

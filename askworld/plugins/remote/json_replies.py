@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 from askworld.core.errors import PollError
+from askworld.core.resource import Request
 from askworld.plugins.remote.complaints import FAILURE, NOT_FOUND, plain_words, tells_of_outage
 from askworld.plugins.remote.error_signs import ErrorSign, error_signs
 from askworld.plugins.remote.json_paths import JsonPath, Node, PathWalk
+from askworld.plugins.remote.proposals import ProposalReader, WithConfidence
 from askworld.plugins.remote.responses import HttpResponse
 from askworld.plugins.remote.templates import map_leaves
 
@@ -18,22 +21,31 @@ class ReplyForm:
     """The form of one API's replies. The arguments are the keys of `Http`."""
 
     def __init__(
-        self, score: str | Mapping[str, Any], miss_if: str | None, error_if: str | None, optional_keys: Collection[str]
+        self,
+        score: str | Mapping[str, Any],
+        confidence: str | Mapping[str, str] | None,
+        miss_if: str | None,
+        error_if: str | None,
+        optional_keys: Collection[str],
     ) -> None:
         self._read: set[str] = set()
         self._score_text = str(score)
         self._paths = map_leaves(score, str, self._score_path)
+        self._confidence = map_leaves(confidence, str, partial(JsonPath, "confidence"))
         self._miss_if = None if miss_if is None else JsonPath("miss_if", miss_if)
         self._error_if = None if error_if is None else JsonPath("error_if", error_if)
         self._optional = frozenset(optional_keys)
 
-    def found_in(self, reply: HttpResponse, instance: str) -> object:
-        """What the score's paths lead to, or None for a miss. Raises `PollError` if the reply is neither."""
+    def found_in(self, reply: HttpResponse, request: Request, proposals: ProposalReader) -> object:
+        """What the score's paths lead to, or None for a miss. Raises `PollError` if the reply is neither.
+
+        A value comes with its confidence.
+        """
         document = reply.json()
         self._check_declared_error(reply, document)
         walk = PathWalk(document, self._optional)
         found = map_leaves(self._paths, JsonPath, walk.follow)
-        signs = [] if self._error_if else self._signs(document, walk, found, instance)
+        signs = [] if self._error_if else self._signs(document, walk, found, request.instance)
         if self._is_declared_miss(document, signs):
             return None
         if signs:
@@ -42,7 +54,17 @@ class ReplyForm:
             raise _other_shape(reply, step, document)
         if walk.misfit is not None:
             raise walk.misfit
-        return found
+        if self._confidence is None:
+            return found
+
+        def joined(about: str, value: object) -> object:
+            if proposals.question(about) is None or proposals.is_silent(value):  # a miss needs no confidence
+                return value
+            return WithConfidence(value, self._confidence_of(about, document))
+
+        if request.predicate is not None:
+            return joined(request.predicate, found)
+        return {about: joined(about, value) for about, value in found.items()} if isinstance(found, dict) else found
 
     def raise_if_error(self, reply: HttpResponse) -> None:
         """Raise `PollError` if a reply in which no score is to be found tells of an error."""
@@ -54,6 +76,19 @@ class ReplyForm:
         """The error that the top of a reply tells of, by the built-in signs. `empty` is whether it has no score."""
         sign = None if self._error_if else next(error_signs(reply.json(), empty=empty), None)
         return None if sign is None else _reported(reply, sign)
+
+    def _confidence_of(self, predicate: str, document: object) -> object:
+        """One that is missing fails the poll, since a value without a confidence counts as sure."""
+        path = self._confidence.get(predicate) if isinstance(self._confidence, dict) else self._confidence
+        if not isinstance(path, JsonPath):
+            return None
+        walk = PathWalk(document, self._optional)
+        found = walk.follow(path)
+        if walk.misfit is not None or walk.dead_end() is not None:
+            raise PollError(
+                f"the reply has a value but no {path.text!r}; correct key 'confidence', or set optional_keys"
+            )
+        return found.get(predicate) if isinstance(found, dict) else found
 
     def _check_declared_error(self, reply: HttpResponse, document: object) -> None:
         if self._error_if is not None and self._error_if.holds(document):

@@ -45,6 +45,10 @@ class Secrets:
             text = text.replace(value, "***")
         return " ".join(text[:length].split())
 
+    def are_in(self, text: str) -> bool:
+        """Whether a text holds a key. A server's address and a short word are none, since an answer may hold them."""
+        return any(value in text for value in self._values if len(value) >= LEAST_PART and "://" not in value)
+
     def add_named(self, name: str, value: str) -> None:
         """Hide a value that was written out in the settings, if its name says that it is a credential."""
         if SECRET_NAME.search(name) and value.strip() and "{" not in value:

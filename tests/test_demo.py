@@ -4,8 +4,10 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
+import askworld
 from askworld.data.labels import read_labels
 from askworld.data.tables import Table
 from askworld.plugins.facts.table import normalised
@@ -26,6 +28,7 @@ def test_the_demo_answers_at_two_deadlines_and_says_what_is_simulated():
     assert "The delays, the prices and the votes are simulated" in output
     assert output.count("city('Buenos Aires')") == 2
     assert re.search(r"Within 1,000 ms:\ncity\('Buenos Aires'\): yes", output)
+    assert "category('Haskell'): 'programming_language'" in output and "capital('Nigeria'): 'Abuja'" in output
 
 
 def test_the_demo_model_is_mostly_right_about_its_test_queries(demo, cli):
@@ -36,6 +39,15 @@ def test_the_demo_model_is_mostly_right_about_its_test_queries(demo, cli):
     given = map(json.loads, answers.read_text(encoding="utf-8").splitlines())
     right = [(answer["verdict"] == "yes") == truth[answer["instance"], answer["predicate"]] for answer in given]
     assert sum(right) > 0.85 * len(right)
+
+
+@pytest.mark.parametrize(("predicate", "least"), [("category", 0.6), ("capital", 0.7)])
+def test_the_demo_is_mostly_right_about_categories_and_capitals(predicate, least):
+    project = built_demo() / "values"
+    tested = pd.read_csv(project / "labels.csv", keep_default_na=False).query("split == 'test'")
+    tested = tested[tested.predicate == predicate]
+    answers = askworld.batch(project / "model.askworld", tested, replay=project / "recording").answers
+    assert (tested.label == [answer.value for answer in answers]).mean() > least
 
 
 def test_no_labelled_name_is_among_the_spelling_examples():
@@ -89,3 +101,11 @@ def test_the_steps_that_init_suggests_reach_an_answer(tmp_path, cli, monkeypatch
     record, train, ask = (line.split()[1:] for line in cli("init").out.splitlines() if line.startswith("  askworld"))
     assert cli(*record).status == cli(*train, "--agent", "value-iteration").status == 0
     assert json.loads(cli(*ask, "--json").out)["verdict"] == "yes"
+
+
+def test_the_choice_that_init_suggests_is_served_by_its_resources(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    cli("init", tmp_path)
+    config = tmp_path / "askworld.toml"
+    config.write_text(re.sub(r"(?m)^# (?=\[predicates|answers)", "", config.read_text()))
+    assert cli("plugins", "check", "-c", config, "--query", "category", "copper").out.count("= 'metal'") == 2

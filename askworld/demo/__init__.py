@@ -1,8 +1,11 @@
 """Project folders to start from. Nothing that is already there is ever overwritten."""
 
 import shutil
+import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 from askworld.core.errors import AskWorldError, DataError
 from askworld.data.files import PathLike, replacing
@@ -59,14 +62,38 @@ def build(folder: PathLike = "askworld-demo", say: Callable[[str], object] = lam
     _write_inputs(folder, say)
 
     from askworld.jobs.record.job import record
-    from askworld.training import train
 
     for what, project in due.items():
         say(f"Recording what every resource says about the {what}")
         record(project / "labels.csv", project / "recording", config=project / DEFAULT_CONFIG, concurrency=64)
-        say("Training a policy on the recording")
-        train(project / "recording").save(project / MODEL)
+    say("Training a policy on each recording")
+    _train(*due.values())
     return folder
+
+
+def _train(first: Path, *others: Path) -> None:
+    """Train side by side, since a training uses one core."""
+    from askworld.training import train
+
+    with ExitStack() as stack:
+        processes = []
+        for project in others:
+            command = [
+                sys.executable,
+                "-m",
+                "askworld",
+                "train",
+                f"--output={project / MODEL}",
+                "--",
+                str(project / "recording"),
+            ]
+            processes.append(stack.enter_context(Popen(command, stdout=DEVNULL, stderr=PIPE, text=True)))
+            stack.callback(processes[-1].terminate)
+        train(first / "recording").save(first / MODEL)
+        for project, process in zip(others, processes, strict=True):
+            said = process.communicate()[1].strip().rpartition("\n")[2].removeprefix("error: ")
+            if process.returncode:
+                raise AskWorldError(f"training in {project} failed: {said or f'exit status {process.returncode}'}")
 
 
 def _write_inputs(folder: Path, say: Callable[[str], object]) -> None:

@@ -15,7 +15,7 @@ from askworld.jobs.record.negatives import drawn_negatives
 from askworld.plugins.facts.table import normalised
 
 LABELS_PER_CATEGORY = 60
-CHOICES_PER_CATEGORY = 24
+CHOICES_PER_CATEGORY = 12
 EXAMPLES_PER_CATEGORY = 300
 TEST_SHARE = 0.2
 VOTED_SHARE = 0.2

@@ -49,6 +49,16 @@ def test_check_finds_queries_of_its_own(cli, project):
     assert (run.status, "city('Paris') = 13" in run.out) == (0, True)
 
 
+def test_check_tries_each_kind_of_predicate_and_names_a_stray_choice(cli, project):
+    more = '[predicates.size]\nanswers = ["big", "small"]\n[resources.size]\nkind = "field"\nfield = "size"'
+    (project / "askworld.toml").write_text(CONFIG + more)
+    rows = [f"c{number},city,1,big\n" for number in range(9)]
+    (project / "labels.csv").write_text("".join(["instance,predicate,label,size\n", *rows, "x,size,big,smal\n"]))
+    assert "size('x'): unknown choice '0.9'" in cli("plugins", "check", "wordy").out
+    run = cli("plugins", "check", "size")
+    assert run.status == 0 and "= {'size': 'smal'}" in run.out and "did you mean 'small'?" in run.out
+
+
 @pytest.mark.parametrize(
     ("arguments", "problem"),
     [

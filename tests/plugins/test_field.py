@@ -7,6 +7,7 @@ import pytest
 import askworld
 from askworld import ConfigError, Proposal, RequestError
 from askworld.plugins.field import Field
+from askworld.testing import check_resource
 from tests.servers import DECLARED
 
 COUNTRIES = ["GB", "IE", "FR", "US", "BR", "JP"]
@@ -37,6 +38,12 @@ async def test_a_cell_is_a_category_a_score_or_a_value(connect, settings, cell, 
 async def test_settings_that_would_give_nothing_are_refused(connect, settings, problem):
     with pytest.raises(ConfigError, match=problem):
         await connect("field", settings)
+
+
+async def test_it_keeps_the_contract_whatever_is_asked():
+    resource = askworld.Resource("old", Field("old", about="industry"), seconds=0, scope="instance")
+    report = await check_resource(resource, [("listed", "x", {"old": "retail"})], predicates=PREDICATES)
+    assert report.ok and ("choices", "ok") in [finding[:2] for finding in report.findings], report
 
 
 def truth(predicate, firm):

@@ -1,11 +1,14 @@
 """A web resource through record, train and ask."""
 
 import asyncio
+import re
 import zipfile
 
 from aiohttp import web
 
 import askworld
+from tests.firms import INDUSTRIES, queries, said
+from tests.plugins.test_llm import completion
 
 
 async def test_a_key_reaches_no_recording_model_trace_or_log(server, tmp_path, monkeypatch, caplog):
@@ -48,3 +51,34 @@ async def test_a_key_reaches_no_recording_model_trace_or_log(server, tmp_path, m
     with zipfile.ZipFile("model") as model:
         stored = [*map(model.read, model.namelist()), *(path.read_bytes() for path in tmp_path.glob("recording/*"))]
     assert "s3cret" not in str([stored, answers, caplog.text])
+
+
+async def test_a_model_with_token_prices_answers_a_choice_in_one_call_and_within_its_quote(server, tmp_path):
+    def reply(request):
+        firm = re.search(r'"(.*)"', server.seen[-1].json["messages"][-1]["content"])[1]
+        own = said("dear", "industry", firm)
+        return completion(own.value, {own.value[:3]: own.confidence}, {own.value[3:]: 1})
+
+    server.reply = reply
+    config, recording = tmp_path / "askworld.toml", tmp_path / "recording"
+    config.write_text(
+        f"""predicates.industry.answers = {INDUSTRIES}
+        [resources.judge]
+        kind = "llm"
+        url = "{server.url}"
+        model = "m"
+        seconds = 0.01
+        input_price = 1e6
+        output_price = 1e6
+        """
+    )
+    await asyncio.to_thread(askworld.record, queries(200, "l", ["industry"]), recording, config)
+    assert len(server.seen) == 200
+    model = askworld.train(recording)
+    async with askworld.open(model, config) as world:
+        answer = await world.ask("industry", "new")
+        assert (answer.value, answer.spent) == (said("dear", "industry", "new").value, 32)
+        assert not (await world.ask("industry", "dear", max_spend=150)).polls  # the quote counts the choices
+    async with askworld.open(model, config) as world:
+        server.reply = completion("Retail")
+        assert "stopped giving log-probabilities" in (await world.ask("industry", "bare")).polls[0].error

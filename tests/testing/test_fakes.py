@@ -70,3 +70,12 @@ async def test_a_model_runs_on_recorded_resources():
     heard = sorted(poll.scores["good"] for poll in answer.polls)
     assert heard == pytest.approx(sorted(recording.scores[recording.instance_number("i7")]))
     assert min(poll.seconds for poll in answer.polls) >= 0.009
+
+
+async def test_recorded_values_are_played_back_as_a_fake_gave_them(tmp_path):
+    said = {"a": [askworld.Proposal("Ann", 0.75), askworld.Proposal("Bo", 0.25)], "b": [askworld.Proposal("Cy")]}
+    fake = askworld.Resource("fake", FakeSource({"ceo": said}), seconds=0, price=1)
+    (tmp_path / "labels.csv").write_text("instance,predicate,label\na,ceo,Ann\nb,ceo,Di\n")
+    askworld.record(tmp_path / "labels.csv", tmp_path / "recording", resources=[fake], predicates={"ceo": "any"})
+    (played,) = recorded_resources(tmp_path / "recording", delays=False)
+    assert {name: await played.source.poll(askworld.Request("ceo", name)) for name in said} == said

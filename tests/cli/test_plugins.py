@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -83,7 +84,8 @@ def test_a_new_plugin_installs_passes_its_tests_and_answers(cli, tmp_path):
     assert cli("plugins", "new", "askworld-my_source2", package).status == 0
 
     def python(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(site), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        path = os.pathsep.join([str(site), str(Path(askworld.__file__).parents[1])])  # the askworld under test
+        environment = os.environ | {"PYTHONPATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         # -P keeps the package's folder off the path, so that only the installed copy can be found.
         command = [sys.executable, "-P", "-m", *arguments]
         done = subprocess.run(command, cwd=package, env=environment, capture_output=True, text=True)

@@ -1,8 +1,10 @@
 """Held-out episodes over a grid of budgets: the evidence that a precision is certified on."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -67,6 +69,7 @@ class HeldOutEpisodes:
     instance: Ints  # only to tell which episodes share one
     levels: dict[str, list[float]]  # by axis, rising
     paths: dict[str, BeliefPaths]  # by point: "free" for no limit, or such as "max_spend 3" for an axis's fourth level
+    shares: dict[str, dict[str, float]] = field(default_factory=dict)  # by predicate, of each choice among the labels
 
     @classmethod
     def measure(cls, held_out: Sequence[HeldOut]) -> Self:
@@ -87,7 +90,12 @@ class HeldOutEpisodes:
         predicate, truth = map(np.concatenate, zip(*(data.labels[1:3] for _, data in parts), strict=True))
         instance = np.concatenate([data.label_entities for _, data in parts])
         return cls(
-            truth, predicate.astype(np.int32), instance.astype(np.int32), levels, paths | {"free": _joined(free)}
+            truth,
+            predicate.astype(np.int32),
+            instance.astype(np.int32),
+            levels,
+            paths | {"free": _joined(free)},
+            _shares(held_out),
         )
 
     def prior(self, catalog: Catalog) -> Floats:
@@ -122,7 +130,21 @@ class HeldOutEpisodes:
             point: BeliefPaths(**{"right": state["truth"].repeat(path["length"]), **path})
             for point, path in state["paths"].items()
         }
-        return cls(state["truth"], state["predicate"], state["instance"], state["levels"], paths)
+        return cls(
+            state["truth"], state["predicate"], state["instance"], state["levels"], paths, state.get("shares", {})
+        )
+
+
+def _shares(held_out: Sequence[HeldOut]) -> dict[str, dict[str, float]]:
+    """With half an imaginary label of each choice."""
+    catalog, shares = held_out[0].recording.catalog, {}
+    labels = (zip(data.labels.predicate.tolist(), data.label_codes.tolist(), strict=True) for _, data in held_out)
+    counts = Counter(chain.from_iterable(labels))
+    for number, name in enumerate(catalog.predicates):
+        if name in catalog.questions and (choices := catalog.questions[name].choices):
+            own = np.array([counts[number, code] + 0.5 for code in choices])
+            shares[name] = dict(zip(choices.values(), (own / own.sum()).tolist(), strict=True))
+    return shares
 
 
 def _levels(free: list[Replay], costs: Costs, has_exchange_rate: bool) -> dict[str, list[float]]:

@@ -1,7 +1,7 @@
 """What one caller's queries have been like lately."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from askworld.certify.base_rate import BaseRates, Shift
 from askworld.certify.certificates import BIN_FLOORS, binned
+from askworld.certify.class_mix import ClassMix
 from askworld.core.answer import QueryResult
 from askworld.core.arrays import Floats, Ints, State, logit
 from askworld.core.catalog import Catalog
@@ -25,7 +26,8 @@ NO_CALLS = np.zeros((2, len(BIN_FLOORS)))
 class Traffic:
     """A caller's base rates, and how sure its recent beliefs were. `cache` is emptied whenever either is updated."""
 
-    def __init__(self, catalog: Catalog, prior: Floats) -> None:
+    def __init__(self, catalog: Catalog, prior: Floats, shares: Mapping[str, Mapping[str, float]]) -> None:
+        self._shares, self._mixes = shares, dict[str, ClassMix]()
         self.cache: dict[Hashable, Any] = {}
         self._catalog, self._rates = catalog, BaseRates.start(prior)
         self._around: list[BaseRates] = []  # as they were before the latest results, and will be after the next
@@ -47,6 +49,17 @@ class Traffic:
         if ahead := [result for result in ahead if result.responded] if with_calls else ():
             self._around = [*self._around[-1:], self._rates_after(*self._arrays(ahead))]
             self.cache.clear()
+
+    def tightened(self, results: Sequence[QueryResult]) -> Sequence[QueryResult]:
+        """The results, with beliefs about choices lowered as far as the mix of classes, theirs included, demands."""
+        if not self._shares:
+            return results
+        for name in self._shares.keys() & {result.predicate for result in results}:
+            if name not in self._mixes:
+                self._mixes[name] = ClassMix(self._shares[name])
+            own = (each for each in results if each.predicate == name and each.responded)
+            self._mixes[name].observe([each.candidates for each in own if each.candidates])
+        return [mix.tightened(each) if (mix := self._mixes.get(each.predicate)) else each for each in results]
 
     @property
     def is_new(self) -> bool:

@@ -61,7 +61,7 @@ class VerdictMaker:
         self.certificates = Certificates(catalog, held_out, resources)
         self._catalog, self._prior = catalog, held_out.prior(catalog)
         self._prior_odds: list[float] = logit(self._prior).tolist()
-        self._has_labels = bool(len(held_out.truth))
+        self._has_labels, self._shares = bool(len(held_out.truth)), held_out.shares
         self._traffic = LRUCache[str, Traffic](MOST_CALLERS)
         self.uncertified = lru_cache(4096)(self._uncertified)
 
@@ -76,7 +76,8 @@ class VerdictMaker:
     ) -> list[Answer]:
         """Give a verdict to each result of this budget. `ahead` are those that follow them in a table."""
         traffic, answers = self._traffic_of(budget), []
-        for part, following in runs_to_judge(results, ahead):
+        for run, following in runs_to_judge(results, ahead):
+            part = traffic.tightened(run) if budget.precision else run
             if self._has_labels:
                 traffic.observe(part, following, with_calls=budget.precision is not None)
             for result in part:
@@ -93,7 +94,7 @@ class VerdictMaker:
 
     def restore(self, state: State) -> None:
         for caller, saved in state.items():
-            self._traffic[caller] = Traffic(self._catalog, self._prior)
+            self._traffic[caller] = Traffic(self._catalog, self._prior, self._shares)
             self._traffic[caller].restore(saved)
 
     def _rule(self, result: QueryResult, budget: Budget, traffic: Traffic) -> VerdictRule:
@@ -141,7 +142,7 @@ class VerdictMaker:
 
     def _traffic_of(self, budget: Budget) -> Traffic:
         if (traffic := self._traffic.get(caller := budget.caller)) is None:
-            traffic = self._traffic[caller] = Traffic(self._catalog, self._prior)
+            traffic = self._traffic[caller] = Traffic(self._catalog, self._prior, self._shares)
         return traffic
 
 

@@ -43,6 +43,7 @@ class Catalog:
         questions: For each predicate that is not yes/no, the answers that it takes.
         takes_value: [predicates]: whether it has a question.
         value_features: The features that come with a value. `Episode.values` has a column for each.
+        spelling_trust: [value_features]: from 1 up.
         free: [polls]: those that take no time and no money, such as reading a field.
     """
 
@@ -70,6 +71,10 @@ class Catalog:
         self.takes_value = np.array([name in self.questions for name in predicates], dtype=bool)
         self.value_features = np.flatnonzero([feature.signal in VALUE_SIGNALS for feature in features])
         self.value_columns = {feature: column for column, feature in enumerate(self.value_features.tolist())}
+        # Of the sources that wrote a value, the dearest is trusted with its spelling. The first breaks a tie.
+        prices = [resources[name].cost_of(about).price for name, about in polls]
+        order = np.argsort(-np.take(prices, self.feature_poll[self.value_features]), kind="stable")
+        self.spelling_trust = len(order) - order.argsort()
         self.free = np.array([not any(resources[name].cost_of(about)) for name, about in polls], dtype=bool)
         self.has_free_polls = bool(self.free.any())
 

@@ -105,7 +105,7 @@ class Replay:
     beliefs: tuple[Ints, Floats]
     leaders: Ints  # the code of the candidate that each of those beliefs was in
     candidates: Candidates  # at the end
-    proposers: Ints  # [queries, MOST_CANDIDATES]: a column of `Episode.values` in which each candidate was heard
+    proposers: Ints  # [queries, MOST_CANDIDATES]: the column of `Episode.values` that spells each candidate
 
     @property
     def says_yes(self) -> Bools:
@@ -217,7 +217,8 @@ def replay_queries(
                 if taken.candidates is not None:
                     code[ended], probability[ended] = taken.candidates.take(taken.done)
                     if episode.values.size:
-                        proposers[ended] = (code[ended, :, None] == episode.values[taken.done, None]).argmax(axis=2)
+                        said = code[ended, :, None] == episode.values[taken.done, None]
+                        proposers[ended] = (said * recording.catalog.spelling_trust).argmax(axis=2)
 
     made = Launches(*_by_query(launches))
     spent = np.bincount(made.query, recording.price(instance[made.query], made.poll), count).astype(float)

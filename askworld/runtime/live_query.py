@@ -32,9 +32,7 @@ class LiveQuery(PollOwner):
         self.polls: dict[int, PendingPoll] = {}  # in flight, by number
         self.unavailable: dict[str, Hindrance] = {}
         self.failed: list[str] = []
-        self.proposed: dict[
-            int, tuple[int, str]
-        ] = {}  # by code: its first column in `Episode.values`, and the text there
+        self.proposed: dict[int, tuple[int, str]] = {}  # by code: the highest `Catalog.spelling_trust`, with its text
         self.future: asyncio.Future[QueryResult] = asyncio.get_running_loop().create_future()
         self.wake_at = math.inf  # when it is to be stepped again even if nothing lands
         self.gathering = False  # whether it waits for all its polls, not only the next

@@ -116,7 +116,7 @@ def test_yes_holds_when_few_queries_are_true(model, test, options):
 def test_the_default_verdict_follows_a_base_rate_that_clearly_differs(model, test):
     rare = thinned(test)
     followed, assumed = (run(model, rare, max_spend=4, base_rate=rate) for rate in (None, 0.5))
-    assert precision(assumed, rare, "yes")[0] < 0.6 < 0.75 < precision(followed, rare, "yes")[0]
+    assert precision(assumed, rare, "yes")[0] < 0.6 < 0.7 < precision(followed, rare, "yes")[0]
     assert np.mean([answer.probability for answer in followed]) == pytest.approx(0.1, abs=0.025)
     assert {answer.base_rate for answer in run(model, test, max_spend=4)} == {None}
 

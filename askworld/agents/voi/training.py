@@ -76,7 +76,7 @@ def _search_markups(policy: VoiPolicy, data: TrainingSet) -> Markups | None:
         lambda rate, deadline: _spend_and_loss([policy], [sample], rate, deadline), costs.price, np.array([NO_HURRY])
     )
     rates = sorted(set(plain.rate_to_spend(np.multiply(MARKED_UP_SPENDS, plain.spends.max())).tolist()))
-    return Markups.search(trial, rates, data.resource, np.bincount(data.resource, data.relevance.mean(axis=0)))
+    return Markups.search(trial, rates, data.resource, np.bincount(data.resource, data.relevance.mean(axis=0)) * 1.0)
 
 
 def _measure_exchange(policies: Sequence[VoiPolicy], folds: Sequence[Recording]) -> ExchangeRates:

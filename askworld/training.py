@@ -63,7 +63,7 @@ def from_sb3(agent: Any, env: Any = None) -> Model:
     from askworld.agents.sb3.conversion import convert
 
     name, policy, task = convert(agent, env)
-    return assemble(name, task.svm.recording, Trained(policy, [HeldOut(policy, unseen) for unseen in task.unseen()]))
+    return assemble(name, task.fit.recording, Trained(policy, [HeldOut(policy, unseen) for unseen in task.unseen()]))
 
 
 def assemble(agent: str, recording: Recording, trained: Trained) -> Model:

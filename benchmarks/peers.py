@@ -8,6 +8,8 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from askworld.agents.baselines.cascade import Cascade
+from askworld.agents.baselines.cascade_search import STEPS, in_turns
 from askworld.agents.baselines.fan_out import FanOut
 from askworld.core.metrics import macro_f1
 from askworld.core.query import Limits
@@ -18,6 +20,7 @@ TREES = {"num_leaves": 6, "min_data_in_leaf": 10, "verbose": -1, "num_threads": 
 ROUNDS = 60
 SHORTLIST = 5
 MOST_POLLS = 12
+MASKS = 8  # of each label
 
 
 def point(test, spent, says_yes):
@@ -139,4 +142,59 @@ class Selection:
             yield loss, polls
 
 
-PEERS = {"Paper's method": papers_method, "Best fixed subset": fixed_subset, "LightGBM CEGB": cegb}
+def tuned_cascade(train, test, seed):
+    """The agent `cascade`, with its SVM or with boosted trees: whichever does better on a third of the labels."""
+
+    def curve(with_trees, train, test):
+        trees = MaskedTrees(train, seed) if with_trees else None
+        policy = Cascade(trees, trees and trees.shortlists).fit(train, seed)
+        runs = (replay(policy, test, Limits(mean_spend=spend)) for spend in caps(train))
+        return [point(test, run.spent, run.says_yes) for run in runs]
+
+    aside = train.folds(3, seed) == 0
+    tried = [curve(with_trees, train.subset(~aside), train.subset(aside)) for with_trees in (False, True)]
+    return curve(np.mean(tried, axis=1)[:, 1].argmax(), train, test)
+
+
+class MaskedTrees:
+    """An integrator for a cascade: boosted trees for each predicate, trained on random threes of its shortlist."""
+
+    def __init__(self, train, seed):
+        rng, catalog, costs = np.random.default_rng(seed), train.catalog, train.costs
+        self.boosters, self.shortlists = [], []
+
+        def boosted(part, heard):
+            inputs = self.inputs(catalog, heard & part.answered(), train.scores[part.labels.instance])
+            settings = TREES | {"objective": "binary", "seed": seed, "num_leaves": 8}
+            return lightgbm.train(settings, lightgbm.Dataset(inputs, part.labels.truth), 100)
+
+        for predicate, allowed in enumerate(costs.allowed):
+            rows = np.flatnonzero(train.labels.predicate == predicate)
+            gain = np.bincount(
+                catalog.feature_poll, boosted(train.subset(rows), True).feature_importance("gain"), len(allowed)
+            )
+            polls = in_turns(np.argsort([-gain / np.maximum(costs.price, 1e-12), -gain]), allowed)
+            heard = np.zeros((MASKS * len(rows), len(allowed)), dtype=bool)
+            places = rng.random((len(heard), len(polls))).argsort(axis=1)
+            heard[:, polls] = places < rng.integers(1, STEPS + 1, (len(heard), 1))
+            self.shortlists.append(polls)
+            self.boosters.append(boosted(train.subset(np.tile(rows, MASKS)), heard))
+
+    @staticmethod
+    def inputs(catalog, heard, scores):
+        return np.where(heard[:, catalog.feature_poll], np.nan_to_num(scores, nan=-1e9), np.nan)
+
+    def belief(self, episode):
+        inputs, belief = self.inputs(episode.catalog, episode.answered, episode.scores), np.empty(len(episode))
+        for predicate in np.unique(episode.predicate):
+            rows = episode.predicate == predicate
+            belief[rows] = self.boosters[predicate].predict(inputs[rows], num_threads=1)
+        return belief
+
+
+PEERS = {
+    "Paper's method": papers_method,
+    "Best fixed subset": fixed_subset,
+    "LightGBM CEGB": cegb,
+    "Tuned cascade": tuned_cascade,
+}

@@ -7,6 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 from peers import PEERS
 
+from askworld.report.wording import amount
+
 OURS = "AskWorld"
 
 
@@ -18,7 +20,7 @@ def table(title, header, rows):
 
 
 def mean_curve(curves, spends):
-    """The mean over seeds of F1 at each spend. For every method, a point counts as its best up to that spend."""
+    """The mean over seeds of F1 or accuracy at each spend. A point counts as its best up to that spend."""
     each = [np.array(sorted(curve)).T for curve in curves]
     return np.mean([np.interp(spends, spend, np.maximum.accumulate(f1), left=0) for spend, f1 in each], axis=0)
 
@@ -27,6 +29,21 @@ def curves_of(seeds, key):
     highest = max(spend for seed in seeds for curve in seed[key].values() for spend, _ in curve)
     spends = np.geomspace(highest / 200, highest, 2000)
     return spends, {method: mean_curve([seed[key][method] for seed in seeds], spends) for method in seeds[0][key]}
+
+
+def spend_to_reach(mark, spends, curve):
+    return spends[np.argmax(curve >= mark)] if curve.max() >= mark else np.inf
+
+
+def reaching(mark, spends, curve):
+    """A cell: the spend to reach the mark, and the curve's best."""
+    spend = spend_to_reach(mark, spends, curve)
+    return f"{amount(spend) if spend < np.inf else 'never'} / {curve.max():.3f}"
+
+
+def slowest_training(seeds):
+    seconds, megabytes = np.max([seed["training"] for seed in seeds], axis=0)
+    return f"{seconds:.0f} s, {megabytes:.0f} MB"
 
 
 def scored(results):
@@ -38,19 +55,14 @@ def peer_rows(results):
     for name, seeds in results.items():
         spends, curves = curves_of(seeds, "curves")
         mark = max(curves[peer].max() for peer in PEERS) - 0.01
-        needs = [
-            f"{f'{spends[np.argmax(f1 >= mark)]:.3g}' if f1.max() >= mark else 'never'} / {f1.max():.3f}"
-            for f1 in curves.values()
-        ]
-        yield name, f"{mark:.3f}", *needs
+        yield name, f"{mark:.3f}", *(reaching(mark, spends, f1) for f1 in curves.values())
 
 
 def own_rows(results):
     for name, seeds in results.items():
         error = max(fmean(seed[run]["calibration_error"] for seed in seeds) for run in ("budgeted", "free"))
-        seconds, megabytes = np.max([seed["training"] for seed in seeds], axis=0)
         runs = (scored(seed[run] for seed in seeds) for run in ("budgeted", "free"))
-        yield name, seeds[0]["asked"], *runs, f"{error:.3f}", f"{seconds:.0f} s, {megabytes:.0f} MB"
+        yield name, seeds[0]["asked"], *runs, f"{error:.3f}", slowest_training(seeds)
 
 
 def deadline_rows(results):
@@ -97,7 +109,7 @@ def save_plot(results, path):
     figure = Figure(figsize=(3 * len(results), 3.1), layout="constrained")
     for axes, (name, seeds) in zip(figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True):
         spends, curves = curves_of(seeds, "curves")
-        for method, colour in zip([*PEERS, OURS], ["#999999", "#e69f00", "#009e73", "#0050c8"], strict=True):
+        for method, colour in zip([*PEERS, OURS], ["#999999", "#e69f00", "#009e73", "#cc79a7", "#0050c8"], strict=True):
             axes.plot(spends, curves[method], color=colour, linewidth=2.4 if method == OURS else 1.2, label=method)
         axes.plot(spends[-1], curves["Fan-out"][-1], "kx", label="Fan-out", clip_on=False)
         best = max(f1.max() for f1 in curves.values())
@@ -107,5 +119,5 @@ def save_plot(results, path):
         axes.xaxis.set_major_formatter("{x:g}")
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("macro F1")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
     figure.savefig(path, metadata={"Date": None})

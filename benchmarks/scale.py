@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from quality import train_by_command
+from refereed import train_by_command
 
 import askworld
 from askworld.core.metrics import macro_f1

@@ -19,4 +19,5 @@ def askworld_agents() -> dict[str, str]:
         "greedy-miser": "askworld.agents.baselines.miser:GreedyMiser",
         "fan-out": "askworld.agents.baselines.fan_out:FanOut",
         "waterfall": "askworld.agents.baselines.fan_out:Waterfall",
+        "cascade": "askworld.agents.baselines.cascade:Cascade",
     }

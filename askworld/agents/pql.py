@@ -113,7 +113,7 @@ class Pql(ReinforcementAgent):
             rate = self.learning_rate * (1 - done / rounds)
             optimiser.step(now.gradients(weights, polls, error.astype(np.float32)), rate)
             now = after
-        return LinearPolicy(task.observer, task.svm.integrator, weights)
+        return LinearPolicy(task.observer, task.fit.integrator, weights)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from askworld.core.observation import Observer
 from askworld.core.policy import Policy
 from askworld.core.recording import Recording
 from askworld.core.replay import replay
+from askworld.integrators.mixed_training import IntegratorFit, fit_integrator
 from askworld.integrators.svm_training import SvmFit, fit_svm
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def discount(task: "Task") -> float:
 
 @dataclass(frozen=True)
 class ReinforcementAgent(BuiltinAgent):
-    """An agent that learns in the environment, whose rewards come from an SVM."""
+    """An agent that learns in the environment, whose rewards come from an SVM or a weighted vote."""
 
     responses: ClassVar[bool]  # whether it sees what the polls returned
     refits: ClassVar[bool] = True  # whether the SVM is fitted again to the polls that the policy makes
@@ -54,21 +55,23 @@ class ReinforcementAgent(BuiltinAgent):
     def fit(self, recording: Recording, seed: int) -> Policy:
         from askworld.envs.task import Task
 
-        task = Task(recording, fit_svm(recording, seed), Observer(recording.catalog, self.responses))
+        task = Task(recording, fit_integrator(recording, seed), Observer(recording.catalog, self.responses))
         by_size = int(self.base_steps * (3 + recording.costs.allowed.sum() ** 0.5))
         steps = self.steps or min(by_size, self.most_steps)
         # Wide batches are quick, but a short run still needs its share of updates.
         policy = self.learn(task, steps, min(max(steps // LEAST_ROUNDS, 8), MOST_ENVS), seed)
-        return self._with_integrator(policy, task.svm, seed)
+        return self._with_integrator(policy, task.fit, seed)
 
     def train(self, recording: Recording, seed: int) -> Trained:
         """Learn once, holding a fold out. Only the integrator is cheap enough to fit again on every label."""
         policy, held_out = super().train(recording, seed)
-        return Trained(self._with_integrator(policy, fit_svm(recording, seed), seed), held_out)
+        return Trained(self._with_integrator(policy, fit_integrator(recording, seed), seed), held_out)
 
-    def _with_integrator(self, policy: Policy, svm: SvmFit, seed: int) -> Policy:
+    def _with_integrator(self, policy: Policy, fit: IntegratorFit, seed: int) -> Policy:
+        if self.refits and fit.svm:
+            fit = replace(fit, svm=_refit_if_better(policy, fit.svm, seed))
         served = copy(policy)
-        served.integrator = (_refit_if_better(policy, svm, seed) if self.refits else svm).integrator
+        served.integrator = fit.integrator
         return served
 
 
@@ -84,8 +87,9 @@ def _refit_if_better(policy: Policy, svm: SvmFit, seed: int) -> SvmFit:
     made = np.zeros((len(rows), len(recording.catalog.polls)), dtype=bool)
     made[launches.query, launches.poll] = made[: len(recording)] = True
     refit, heard = fit_svm(repeated, seed, made), made & repeated.answered()
+    yes_no = ~recording.catalog.takes_value[labels.predicate]
     before, after = (
-        macro_f1(labels.predicate, labels.truth, fit.held_out_log_odds(own, heard) > 0)
+        macro_f1(labels.predicate[yes_no], labels.truth[yes_no], fit.held_out_log_odds(own, heard)[yes_no] > 0)
         for fit, own in ((svm, rows), (refit, np.arange(len(rows))))
     )
     return refit if after > before else svm

@@ -36,7 +36,8 @@ class ActingPolicy(Policy):
         if len(rows):
             asked = episode if len(rows) == len(episode) else episode[rows]
             masks = np.column_stack([np.ones(len(rows), dtype=bool), (asked.flying > 0) & ~at_limit[rows], legal[rows]])
-            actions[rows] = self.act(self.observer(asked, legal[rows], belief[rows]), masks)
+            seen = self.observer(asked, legal[rows], belief[rows], candidates and candidates.take(rows))
+            actions[rows] = self.act(seen, masks)
         # Its observation shows a poll in flight as made, so it could answer before the response that it asked for.
         actions[at_limit & (actions == ANSWER)] = WAIT
         decision = Decision.of_actions(actions, belief, legal.shape[1])

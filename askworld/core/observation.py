@@ -11,6 +11,8 @@ from askworld.core.arrays import Bools, Floats, State, true_cells
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs
 from askworld.core.episode import Episode
+from askworld.core.policy import MOST_CANDIDATES, Candidates
+from askworld.core.question import NO_VALUE
 from askworld.core.status import FLYING, OK
 
 Observations = NDArray[np.float32]
@@ -27,9 +29,14 @@ class Observer:
     - `budget`: money left, time left, and the lesser, on a log scale from 0 to 1, where 1 pays for every poll.
     - `intervals`: how full each tenth of that lesser budget is, so that a choice can turn sharply with it.
     - `flying`, if `concurrency` is not 1: 1 for each poll in flight.
-    - `scores`, with `responses`: asinh of each score, or 0.
+    - `scores`, with `responses`: asinh of each score or confidence, or 0.
     - `opinions`, with `responses`: 1 for a score, -1 for no opinion, 0 if not heard.
-    - `belief`, with `responses`: the integrator's P(yes), from -1 to 1.
+    - `belief`, with `responses`: the integrator's P(yes), or the leading candidate's probability, from -1 to 1.
+
+    With `responses`, and only if some predicate takes a value, two more follow. Both are 0 for a yes/no query.
+
+    - `agreement`: for each value that a poll can give, 1 if it is the leading candidate, -1 if another, else 0.
+    - `candidates`: the probabilities of the five likeliest.
     """
 
     def __init__(self, catalog: Catalog, responses: bool = False, concurrency: float = 1) -> None:
@@ -40,6 +47,8 @@ class Observer:
             sizes["flying"] = polls
         if responses:
             sizes |= {"scores": features, "opinions": features, "belief": 1}
+        if responses and catalog.takes_value.any():
+            sizes |= {"agreement": len(catalog.value_features), "candidates": MOST_CANDIDATES}
         edges = np.cumsum([0, *sizes.values()]).tolist()
         self.blocks = {name: slice(*ends) for name, ends in zip(sizes, pairwise(edges), strict=True)}
         self.size: int = edges[-1]
@@ -47,9 +56,14 @@ class Observer:
         # The scale is the model's own, so that a change of price reads as a change in what is left.
         declared = Costs.declared(catalog, catalog.resources)
         self._totals = float(declared.price.sum()), float(declared.seconds.sum())
+        # [predicates, value features]: those that propose an answer to it
+        about = np.array([catalog.features[feature].predicate for feature in catalog.value_features], dtype=str)
+        self._proposing = (np.array(catalog.predicates)[:, None] == about) & catalog.takes_value[:, None]
 
-    def __call__(self, episode: Episode, legal: Bools, belief: Floats | None) -> Observations:
-        """[queries, size]. `belief` is needed only with `responses`."""
+    def __call__(
+        self, episode: Episode, legal: Bools, belief: Floats | None, candidates: Candidates | None = None
+    ) -> Observations:
+        """[queries, size]. The last two, from `beliefs_of`, are needed only with `responses`."""
         seen, at = np.zeros((len(episode), self.size), dtype=np.float32), self.blocks
         seen[np.arange(len(episode)), episode.predicate] = 1
         answered, flying = episode.status == OK, episode.status == FLYING
@@ -64,7 +78,11 @@ class Observer:
             seen[:, at["opinions"]] = -answered.view(np.int8).take(self.catalog.feature_poll, axis=1)
             seen[:, at["opinions"]][rows, features] = 1
             seen[:, at["scores"]][rows, features] = np.arcsinh(episode.scores[rows, features]).clip(-BOUND, BOUND)
-            seen[:, -1] = 2 * belief - 1
+            seen[:, at["belief"].start] = 2 * belief - 1
+        if "agreement" in at and candidates is not None:
+            proposed = self._proposing[episode.predicate] & (episode.values != NO_VALUE)
+            seen[:, at["agreement"]] = np.where(episode.values == candidates.code[:, :1], 1, -1) * proposed
+            seen[:, at["candidates"]] = candidates.probability * self.catalog.takes_value[episode.predicate, None]
         return seen
 
     def _budget(self, episode: Episode) -> Floats:

@@ -38,8 +38,7 @@ class Integrator(Protocol):
 
 def beliefs_of(integrator: Integrator, episode: Episode) -> tuple[Floats, Candidates | None]:
     """The `belief` and the `candidates` of a `Decision`."""
-    asks_values = episode.catalog.questions and episode.catalog.takes_value.any()  # one may be declared, yet unlabelled
-    if not asks_values or (candidates := integrator.candidates(episode)) is None:  # type: ignore[attr-defined]
+    if not some(episode.catalog.takes_value) or (candidates := integrator.candidates(episode)) is None:  # type: ignore[attr-defined]
         return integrator.belief(episode), None
     return candidates.probability[:, 0], candidates
 

@@ -266,9 +266,7 @@ log = logging.getLogger("askworld")
 def training_labels(recording: Recording) -> Recording:
     """The part of a recording to learn from. Predicates that have only test labels are left out."""
     data = recording.training()
-    yes_no = data.labels.truth[~data.catalog.takes_value[data.labels.predicate]]
-    if len(yes_no) or not len(data):
-        check_both_classes(int(yes_no.sum()), len(yes_no))
+    check_labels(data)
     if not data.polls_listed:
         log.warning("the recording has no polls.csv, so every poll counts as made, in its declared seconds")
     catalog = data.catalog
@@ -277,6 +275,13 @@ def training_labels(recording: Recording) -> Recording:
         log.warning("left out, as they have no training labels: %s", listed(untaught))
         return data.aligned(catalog.with_predicates(taught))
     return data
+
+
+def check_labels(data: Recording) -> None:
+    """Refuse to learn from no labels, or from yes/no labels of one class."""
+    yes_no = data.labels.truth[~data.catalog.takes_value[data.labels.predicate]]
+    if len(yes_no) or not len(data):
+        check_both_classes(int(yes_no.sum()), len(yes_no))
 
 
 def check_both_classes(positives: int, total: int) -> None:

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from askworld.core.answer import likelier_side
 from askworld.core.arrays import Bools, Floats, Ints
-from askworld.core.episode import LAUNCH, WAIT, Episode
+from askworld.core.episode import LAUNCH, WAIT
 from askworld.core.observation import Observations
-from askworld.core.policy import Decision, carry_out
+from askworld.core.policy import Decision, beliefs_of, carry_out
+from askworld.core.question import NO_VALUE
 from askworld.core.replay import Playback
 from askworld.core.status import ERROR, FLYING, OK
 from askworld.envs.task import Task
@@ -58,34 +60,76 @@ class EpisodeBatch:
         for part in "labels", "playback", "masks", "observations", "_score":
             getattr(self, part)[rows] = getattr(spares, part)[fresh]
 
+    def outcome(self, row: int) -> dict[str, Any]:
+        """What one episode would answer now, beside the truth and what it has used."""
+        episode, queries, label = self.episode[row : row + 1], self.task.queries, self.labels[row]
+        belief, candidates = beliefs_of(self.task.fit.integrator, episode)
+        probability, responded = float(belief[0]), bool(episode.responded[0])
+        value: bool | str | None
+        truth: bool | str
+        if candidates is not None and queries.catalog.takes_value[episode.predicate[0]]:
+            assert queries.values is not None and queries.labels.text is not None
+            value = self._text(row, candidates.code[0, 0]) if responded else None
+            truth = (
+                self._choices(row).get(queries.label_codes[label]) or queries.values.texts[queries.labels.text[label]]
+            )
+            verdict = "unknown" if value is None else "answered"
+        else:
+            verdict, truth = likelier_side(probability, responded), bool(queries.labels.truth[label])
+            value = verdict == "yes" if responded else None
+        used = {"spent": float(episode.spent[0]), "seconds": float(episode.clock[0])}
+        return {"verdict": verdict, "value": value, "probability": probability, "truth": truth, **used}
+
     def describe(self, row: int) -> str:
         """One episode as text: the query, a line for each poll in order of launch, the belief and the budget used."""
-        episode, queries = self.episode[row : row + 1], self.task.queries
-        catalog, started = queries.catalog, episode.started[0]
+        episode, queries, outcome = self.episode[row : row + 1], self.task.queries, self.outcome(row)
+        catalog, started, predicate = queries.catalog, episode.started[0], episode.predicate[0]
         made = np.flatnonzero(np.isin(episode.status[0], (FLYING, OK, ERROR)))
         width = max((len(str(catalog.polls[poll])) for poll in made), default=0)
-        lines = [f"{catalog.predicates[episode.predicate[0]]}({queries.instances[self.playback.instance[row]]!r})"]
+        lines = [f"{catalog.predicates[predicate]}({queries.instances[self.playback.instance[row]]!r})"]
         lines += [
-            f"  {started[poll]:7.3f} s  {catalog.polls[poll]!s:{width}}  {_response(episode, poll)}"
+            f"  {started[poll]:7.3f} s  {catalog.polls[poll]!s:{width}}  {self._response(row, poll)}"
             for poll in made[np.argsort(started[made], kind="stable")]
         ]
+        believed = f"P({outcome['value']!r})" if catalog.takes_value[predicate] else "P(yes)"
         lines.append(
-            f"P(yes) {self.task.svm.integrator.belief(episode)[0]:.3f}"
-            f"  spent {episode.spent[0]:g} of {episode.max_spend[0]:g}"
-            f"  time {episode.clock[0]:g} of {episode.deadline[0]:g} s"
+            ("no value yet" if believed == "P(None)" else f"{believed} {outcome['probability']:.3f}")
+            + f"  spent {episode.spent[0]:g} of {episode.max_spend[0]:g}"
+            + f"  time {episode.clock[0]:g} of {episode.deadline[0]:g} s"
         )
         return "\n".join(lines) + "\n"
 
     def _observe(self) -> None:
         task, episode = self.task, self.episode
-        belief = task.svm.integrator.belief(episode) if task.observer.responses else None
+        beliefs = beliefs_of(task.fit.integrator, episode) if task.observer.responses else (None, None)
         self.masks: Bools = episode.action_masks()
-        self.observations: Observations = task.observer(episode, self.legal, belief)
+        self.observations: Observations = task.observer(episode, self.legal, *beliefs)
         self._score: Floats = task.score(self.labels, episode)
 
+    def _response(self, row: int, poll: int) -> str:
+        episode, catalog = self.episode, self.episode.catalog
+        if episode.status[row, poll] != OK:
+            return "in flight" if episode.status[row, poll] == FLYING else "failed"
+        parts = []
+        for feature in np.flatnonzero((catalog.feature_poll == poll) & ~np.isnan(episode.scores[row])).tolist():
+            score, column = episode.scores[row, feature], catalog.value_columns.get(feature)
+            if column is not None:
+                parts.append(repr(self._written(row, column)))
+            if column is None or score != 1:
+                parts.append(f"{score:.3g}")
+        return " ".join(parts) or "no opinion"
 
-def _response(episode: Episode, poll: int) -> str:
-    if episode.status[0, poll] != OK:
-        return "in flight" if episode.status[0, poll] == FLYING else "failed"
-    scores = episode.scores[0, episode.catalog.feature_poll == poll]
-    return " ".join(f"{score:.3g}" for score in scores[~np.isnan(scores)]) or "no opinion"
+    def _text(self, row: int, code: int) -> str | None:
+        """A candidate, as it was declared or as a source wrote it."""
+        if code == NO_VALUE:
+            return None
+        return self._choices(row).get(code) or self._written(row, int((self.episode.values[row] == code).argmax()))
+
+    def _choices(self, row: int) -> dict[int, str]:
+        catalog = self.episode.catalog
+        return catalog.questions[catalog.predicates[self.episode.predicate[row]]].choices
+
+    def _written(self, row: int, column: int) -> str:
+        values = self.task.queries.values
+        assert values is not None
+        return values.texts[values.proposed.item(self.playback.instance[row], column)]

@@ -8,7 +8,6 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from askworld.core.acting import CallablePolicy, Choose
-from askworld.core.answer import likelier_side
 from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.observation import Observations
 from askworld.core.policy import Policy
@@ -31,11 +30,12 @@ class PollingEnv(gymnasium.Env[Observations, np.int64]):
 
     ## Rewards
     The change in the margin P(truth) − P(not truth), or with `reward="log-loss"` in log P(truth). P comes from an
-    SVM that never saw the label. No reward punishes spending: the budget is in the masks.
+    SVM, or for a value a weighted vote, that never saw the label. No reward punishes spending: the budget is in the
+    masks.
 
     ## Episode end
     `terminated` on answering, at the deadline, or when no poll is legal or in flight. Never `truncated`.
-    The last `info` has `verdict`, `probability`, `truth`, `spent` and `seconds`.
+    The last `info` has `verdict`, `value`, `probability`, `truth`, `spent` and `seconds`.
 
     Args:
         recording: A folder, a dict of tables or a `Recording`.
@@ -79,17 +79,10 @@ class PollingEnv(gymnasium.Env[Observations, np.int64]):
 
     def policy(self, choose: Choose) -> Policy:
         """Wrap `choose(observation, action_mask) -> action` for `askworld.open(policy=...)`, with this observation."""
-        return CallablePolicy(choose, self.task.observer, self.task.svm.integrator)
+        return CallablePolicy(choose, self.task.observer, self.task.fit.integrator)
 
     def _info(self, over: bool) -> dict[str, Any]:
-        info: dict[str, Any] = {"action_mask": self.action_masks().astype(np.int8)}
-        if over:
-            episode = self._batch.episode
-            belief = float(self.task.svm.integrator.belief(episode)[0])
-            info["verdict"], info["probability"] = likelier_side(belief, bool(episode.responded[0])), belief
-            info["truth"] = bool(self.task.queries.labels.truth[self._batch.labels[0]])
-            info["spent"], info["seconds"] = float(episode.spent[0]), float(episode.clock[0])
-        return info
+        return {"action_mask": self.action_masks().astype(np.int8), **(self._batch.outcome(0) if over else {})}
 
 
 class PollingVectorEnv(VectorEnv[Observations, Ints, Any]):

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from askworld.core.agent import FOLDS
-from askworld.core.arrays import Bools, Floats, Ints, logit
+from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.costs import Costs
 from askworld.core.episode import LAUNCH, BatchLimits, Episode
 from askworld.core.errors import DataError, QueryError, unknown
@@ -16,7 +16,7 @@ from askworld.core.observation import BOUND, Observer
 from askworld.core.query import DEFAULT_DEADLINE, Budget, Limits
 from askworld.core.recording import Recording, training_labels
 from askworld.data.recording_files import RecordingSource, read_recording
-from askworld.integrators.svm_training import SvmFit, fit_svm
+from askworld.integrators.mixed_training import IntegratorFit, fit_integrator
 
 Split = Literal["train", "validation", "test"]
 Observation = Literal["state", "responses"]
@@ -28,7 +28,7 @@ SLACK = 0.12  # the most by which a drawn budget exceeds what its polls need
 @dataclass(frozen=True, eq=False)
 class Task:
     queries: Recording
-    svm: SvmFit
+    fit: IntegratorFit
     observer: Observer
     reward: Reward = "margin"
     options: Mapping[str, Any] = field(default_factory=dict)  # what `reset` falls back on
@@ -61,7 +61,7 @@ class Task:
         if not len(queries):
             raise DataError("the recording has no labels with split=test")
         observer = Observer(labels.catalog, observation == "responses", slots)
-        return cls(queries, fit_svm(parts["train"], seed=0), observer, reward, caps, parts["validation"])
+        return cls(queries, fit_integrator(parts["train"], 0), observer, reward, caps, parts["validation"])
 
     def spaces(self) -> tuple[spaces.Space[Any], spaces.Discrete[np.int64]]:
         """One query's observations and actions."""
@@ -87,12 +87,11 @@ class Task:
         return labels, draw_limits(self.queries.costs, self.queries.labels.predicate[labels], concurrency, rng)
 
     def score(self, labels: Ints, episode: Episode) -> Floats:
-        """2·P(truth) − 1, or log P(truth), from an SVM that never saw the label. A reward is a change in this."""
-        if self.queries is self.svm.recording:
-            odds = self.svm.held_out_log_odds(labels, episode.answered)
+        """2·P(truth) − 1, or log P(truth), from an integrator that never saw the label. A reward is a change in it."""
+        if self.queries is self.fit.recording:
+            odds = self.fit.held_out_odds_of_truth(labels, episode.answered)
         else:
-            odds = logit(self.svm.integrator.belief(episode))
-        odds = np.where(self.queries.labels.truth[labels], odds, -odds)
+            odds = self.fit.odds_of_truth(episode, self.queries.label_codes[labels])
         return np.asarray(np.tanh(odds / 2) if self.reward == "margin" else -np.logaddexp(0, -odds))
 
 

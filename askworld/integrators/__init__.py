@@ -1,4 +1,4 @@
-"""Integrators map the responses so far to the belief, P(yes)."""
+"""Integrators map the responses so far to the belief: P(yes), or the probability of the leading candidate."""
 
 import pkgutil
 
@@ -8,10 +8,12 @@ from askworld.core.errors import ModelError, unknown
 from askworld.core.policy import Integrator
 
 KINDS = {
+    "mixed": "askworld.integrators.mixed:MixedIntegrator",
     "network": "askworld.integrators.network:NetworkIntegrator",
     "svm": "askworld.integrators.svm:SvmIntegrator",
     "svm-ladder": "askworld.integrators.svm:SvmLadder",
     "trees": "askworld.integrators.trees:TreeIntegrator",
+    "vote": "askworld.integrators.vote:VoteIntegrator",
 }
 
 
@@ -23,7 +25,7 @@ def load_integrator(state: State, catalog: Catalog) -> Integrator:
         catalog: The model's catalog, as given to `Agent.load`.
 
     Returns:
-        The integrator, whose `belief(episode)` gives P(yes) for each query.
+        The integrator, whose `belief(episode)` gives the belief for each query.
 
     Raises:
         ModelError: If the kind is unknown.

@@ -51,11 +51,16 @@ def shared_svm(recording: Recording, seed: int) -> SvmFit:
     return fit_svm(recording, seed)
 
 
+def cross_fitting_folds(recording: Recording, seed: int) -> Ints:
+    """A fold for each label: fewer than usual, if there are very few entities."""
+    return recording.folds(min(FOLDS, len(np.unique(recording.label_entities))), seed)
+
+
 def fit_svm(recording: Recording, seed: int, usable: Bools | None = None) -> SvmFit:
     """Fit a linear SVM for each predicate, calibrated to give P(yes) from any subset of the polls.
 
     Args:
-        recording: The labels and responses to learn from. Every label is used.
+        recording: The labels and responses to learn from. Every label of a yes/no predicate is used.
         seed: Fixes the folds and the calibration's sample.
         usable: [labels, polls], the responses that it may see. By default, all.
 
@@ -65,7 +70,7 @@ def fit_svm(recording: Recording, seed: int, usable: Bools | None = None) -> Svm
     labels = recording.labels
     heard = recording.answered() if usable is None else recording.answered() & usable
     design = _DesignMatrix.of(recording, heard)
-    fold = recording.folds(min(FOLDS, len(np.unique(recording.label_entities))), seed)
+    fold = cross_fitting_folds(recording, seed)
     whole = design.fit(np.ones(len(fold), dtype=bool))
     parts = [design.fit(fold != number) for number in range(fold.max() + 1)]
 
@@ -175,11 +180,14 @@ def _fit_scaling(machine: SvmIntegrator, recording: Recording, evidence: Floats,
     from sklearn.linear_model import LogisticRegression
 
     rng = np.random.default_rng(seed)
-    rows = np.resize(rng.permutation(len(recording)), SCALING_ROWS)
+    yes_no = np.flatnonzero(~recording.catalog.takes_value[recording.labels.predicate])
+    rows = np.resize(rng.permutation(yes_no), SCALING_ROWS if len(yes_no) else 0)
     shown = heard[rows] & (rng.random(heard[rows].shape) < 1.2 * rng.random((len(rows), 1)))
     predicate = recording.labels.predicate[rows]
     terms = machine.scaling_terms(predicate, (evidence[rows] * shown).sum(axis=1), machine.share(predicate, shown))
     # Two blank rows, one of each class, let a fold with one class through. Repeated labels must not count as more.
     inputs = np.vstack([np.column_stack(terms), np.zeros((2, len(terms)))])
-    regression = LogisticRegression(C=10 * len(recording) / len(rows), fit_intercept=False, solver="newton-cholesky")
+    regression = LogisticRegression(
+        C=10 * max(len(yes_no), 1) / SCALING_ROWS, fit_intercept=False, solver="newton-cholesky"
+    )
     return np.asarray(regression.fit(inputs, [*recording.labels.truth[rows], True, False]).coef_[0])

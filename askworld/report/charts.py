@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from askworld.agents.baselines import EVERYDAY
 from askworld.report.page import COLOURS, Page
 from askworld.report.results import BudgetCurves, BudgetScores, EvaluationFigures, ModelResult
-from askworld.report.wording import amount, duration
+from askworld.report.wording import MEASURE_TITLES, amount, duration
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# An F1 axis shows this much below the best, so that a hopeless budget does not flatten the rest.
-F1_SPAN = 0.45
+# An axis of quality shows this much below the best, so that a hopeless budget does not flatten the rest.
+QUALITY_SPAN = 0.45
 
 
 def draw_spend(page: Page, evaluation: EvaluationFigures) -> None:
@@ -22,10 +22,12 @@ def draw_spend(page: Page, evaluation: EvaluationFigures) -> None:
     with page.figure(caption, wide=True) as axes:
         for curves, style in _styled(evaluation):
             points = sorted(curves.by_spend, key=lambda point: point.spend.value)
-            _plot_f1(axes, [point.spend.value for point in points], points, curves, style)
+            _plot_quality(axes, [point.spend.value for point in points], points, curves, style)
         for model in evaluation.models:
-            axes.scatter(model.chosen.spend.value, model.chosen.f1.value, 170, "none", edgecolors="#0f172a", zorder=9)
-        _label_axes(axes, "Mean spend a query", "Macro F1", amount)
+            axes.scatter(
+                model.chosen.spend.value, model.chosen.quality.value, 170, "none", edgecolors="#0f172a", zorder=9
+            )
+        _label_axes(axes, "Mean spend a query", MEASURE_TITLES[evaluation.measure], amount)
         _zoom(axes)
         _legend(axes, loc="center left", bbox_to_anchor=(1, 0.5))
 
@@ -40,8 +42,8 @@ def draw_deadlines(page: Page, evaluation: EvaluationFigures) -> None:
         return
     with page.figure("Quality against the deadline.") as axes:
         for curves, points, style in shown:
-            _plot_f1(axes, [point.budget["deadline"] for point in points], points, curves, style)
-        _label_axes(axes, "Deadline", "Macro F1", duration)
+            _plot_quality(axes, [point.budget["deadline"] for point in points], points, curves, style)
+        _label_axes(axes, "Deadline", MEASURE_TITLES[evaluation.measure], duration)
         _zoom(axes)
         _legend(axes, loc="lower right")
     with page.figure("What that quality costs at each deadline.") as axes:
@@ -52,12 +54,19 @@ def draw_deadlines(page: Page, evaluation: EvaluationFigures) -> None:
 
 
 def draw_probabilities(page: Page, models: Sequence[ModelResult]) -> None:
-    with page.figure("Precision against recall of yes, as the threshold on the probability falls.") as axes:
-        for model in models:
-            precision, recall = zip(*model.precision_recall, strict=True)
-            axes.plot(recall, precision, label=model.name, linewidth=2)
-        axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.02))
-        _legend(axes, loc="lower left")
+    for share, of, curves in (
+        ("Recall", "yes", [model.precision_recall for model in models]),
+        ("Coverage", "values", [model.precision_coverage for model in models]),
+    ):
+        if not any(curves):
+            continue
+        with page.figure(
+            f"Precision against {share.lower()} of {of}, as the threshold on the probability falls."
+        ) as axes:
+            for model, curve in zip(models, curves, strict=True):
+                axes.plot([point[1] for point in curve], [point[0] for point in curve], label=model.name, linewidth=2)
+            axes.set(xlabel=share, ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.02))
+            _legend(axes, loc="lower left")
     with page.figure("Reliability: on the diagonal, a probability means what it says. Dots grow with queries.") as axes:
         for model in models:
             stated, true = [one.probability for one in model.reliability], [one.share_true for one in model.reliability]
@@ -87,12 +96,12 @@ def _styled(evaluation: EvaluationFigures) -> Iterator[tuple[BudgetCurves, dict[
             yield curves, style | {"linewidth": 1, "markersize": 2, "alpha": 0.55}
 
 
-def _plot_f1(
+def _plot_quality(
     axes: "Axes", x: list[float], points: Sequence[BudgetScores], curves: BudgetCurves, style: dict[str, Any]
 ) -> None:
-    axes.plot(x, [point.f1.value for point in points], **style)
+    axes.plot(x, [point.quality.value for point in points], **style)
     if isinstance(curves, ModelResult):
-        low, high = [point.f1.low for point in points], [point.f1.high for point in points]
+        low, high = [point.quality.low for point in points], [point.quality.high for point in points]
         axes.fill_between(x, low, high, color=style["color"], alpha=0.12, linewidth=0)
 
 
@@ -109,7 +118,7 @@ def _label_axes(axes: "Axes", x: str, y: str, format_tick: Callable[[float], str
 
 def _zoom(axes: "Axes") -> None:
     low, high = axes.dataLim.intervaly
-    axes.set_ylim(max(low, high - F1_SPAN) - 0.01, high + 0.01)
+    axes.set_ylim(max(low, high - QUALITY_SPAN) - 0.01, high + 0.01)
 
 
 def _legend(axes: "Axes", **place: Any) -> None:

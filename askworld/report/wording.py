@@ -2,6 +2,9 @@
 
 import numpy as np
 
+# By `EvaluationFigures.measure`.
+MEASURE_TITLES = {"F1": "Macro F1", "accuracy": "Accuracy", "quality": "Quality"}
+
 
 def amount(value: float) -> str:
     """Three significant digits or so, never with an exponent."""

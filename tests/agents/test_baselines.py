@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import askworld
+from askworld.agents.baselines.cascade import Cascade
 from askworld.agents.baselines.fan_out import FanOut, Waterfall
 from askworld.agents.baselines.greedy import MultipleGreedy, SingleGreedy
 from askworld.agents.baselines.miser import GreedyMiser
@@ -76,7 +77,7 @@ def test_the_waterfall_stops_early_and_loses_little():
     )
 
 
-@pytest.mark.parametrize("agent", [FanOut, Waterfall])
+@pytest.mark.parametrize("agent", [FanOut, Waterfall, Cascade])
 def test_a_borrowed_integrator_is_used_and_certifies_nothing(agent):
     borrowed = MeanScore()
     model = askworld.train(WORLD, agent(integrator=borrowed))

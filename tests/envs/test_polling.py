@@ -93,7 +93,7 @@ def test_splits_share_no_instance_and_one_integrator():
     tasks = [make(split=split).task for split in ("train", "validation", "test")]
     train, validation, test = (set(task.queries.labels.instance.tolist()) for task in tasks)
     assert (len(train), len(validation), len(test), len(train | validation | test)) == (216, 54, 90, 360)
-    assert all(set(task.svm.recording.labels.instance.tolist()) == train for task in tasks)
+    assert all(set(task.fit.recording.labels.instance.tolist()) == train for task in tasks)
 
 
 def test_budgets_are_drawn_unless_fixed():

@@ -1,4 +1,6 @@
-"""Single Greedy+ and Multiple Greedy: polls ranked by the information that they add, as the SVM measures it."""
+"""Single Greedy+ and Multiple Greedy: polls ranked by the information that they add, on held-out labels."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,43 +10,78 @@ from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.episode import ROUNDING, Episode
 from askworld.core.policy import Decision, Policy
 from askworld.core.recording import Recording
+from askworld.integrators.mixed_training import IntegratorFit, fit_integrator
 from askworld.integrators.svm import SvmLadder
-from askworld.integrators.svm_training import SvmFit, fit_svm, shared_svm
+from askworld.integrators.svm_training import SvmFit, fit_svm
+from askworld.integrators.vote_training import VoteFit
 
 RANKING_ROWS = 4000  # of each predicate
+VOTES_RANKED = 12  # each place takes a tally for every poll that is left
 RUNGS = 16
 
+# Given the polls made and others to try: the held-out log-loss as it is, and then with each of those added.
+Losses = Callable[[list[int], list[int]], Floats]
 
-def greedy_orders(svm: SvmFit, cost: Floats, among: Bools | bool = True) -> Ints:
+
+def greedy_orders(fit: IntegratorFit, cost: Floats, among: Bools | bool = True, most: int | None = None) -> Ints:
     """[predicates, polls]: next comes the poll that lowers the held-out log-loss most for its `cost`.
 
-    `among` picks the labels to judge by.
+    `among` picks the labels to judge by. Beyond the first `most`, the polls keep their ranking at that point.
     """
-    labels, machine, heard = svm.recording.labels, svm.integrator, svm.recording.answered()
+    catalog, labels, heard = fit.recording.catalog, fit.recording.labels, fit.recording.answered()
     cost = np.maximum(cost, 1e-12)
-    orders = np.empty(machine.strength.shape, dtype=np.intp)
+    orders = np.empty(catalog.own.shape, dtype=np.intp)
     for predicate, order in enumerate(orders):
         rows = np.flatnonzero((labels.predicate == predicate) & among)
         rows = rows[:: 1 + len(rows) // RANKING_ROWS]
-        against = np.where(labels.truth[rows], -1, 1)
-        # [evidence or share, polls, rows]
-        adds = np.stack([svm.evidence[rows].T, (heard[rows] * machine.strength[predicate]).T]).astype(np.float32)
-        so_far, left = np.zeros_like(adds[:, :1]), list(range(len(order)))
-        for place in range(len(order)):
-            evidence, share = np.concatenate([so_far, so_far + adds[:, left]], axis=1)
-            odds = machine.log_odds(np.array(predicate), evidence, share)
-            loss = np.log1p(np.exp(np.minimum(against * odds, 50))).sum(axis=1)
-            order[place] = left.pop(int(((loss[0] - loss[1:]) / cost[left]).argmax()))
-            so_far += adds[:, order[place], None]
+        if fit.vote and catalog.takes_value[predicate]:
+            losses, places = _vote_losses(fit.vote, predicate, rows), most or VOTES_RANKED
+        else:
+            assert fit.svm
+            losses, places = _svm_losses(fit.svm, predicate, rows, heard[rows]), most or len(order)
+        made: list[int] = []
+        left = list(range(len(order)))
+        for _ in order[:places]:
+            loss = losses(made, left)
+            order[len(made) :] = np.array(left)[np.argsort((loss[1:] - loss[0]) / cost[left], kind="stable")]
+            made.append(left.pop(left.index(order[len(made)])))
     return orders
 
 
-def orders_by_cost(svm: SvmFit) -> Ints:
+def _svm_losses(svm: SvmFit, predicate: int, rows: Ints, heard: Bools) -> Losses:
+    against = np.where(svm.recording.labels.truth[rows], -1, 1)
+    # [evidence or share, polls, rows]
+    adds = np.stack([svm.evidence[rows].T, (heard * svm.integrator.strength[predicate]).T]).astype(np.float32)
+
+    def losses(made: list[int], left: list[int]) -> Floats:
+        so_far = adds[:, made].sum(axis=1, keepdims=True)
+        evidence, share = np.concatenate([so_far, so_far + adds[:, left]], axis=1)
+        odds = svm.integrator.log_odds(np.array(predicate), evidence, share)
+        return np.asarray(np.log1p(np.exp(np.minimum(against * odds, 50))).sum(axis=1))
+
+    return losses
+
+
+def _vote_losses(vote: VoteFit, predicate: int, rows: Ints) -> Losses:
+    ballots, about, polls = vote.ballots.take(rows), np.full(len(rows), predicate), vote.polls[predicate]
+
+    def loss(heard: list[int]) -> float:
+        tally = vote.integrator.tally(about, ballots, np.isin(polls, heard))
+        return -float(np.log(vote.probability_of_label(rows, tally) + 1e-12).sum())
+
+    def losses(made: list[int], left: list[int]) -> Floats:
+        now = loss(made)
+        return np.array([now, *(loss([*made, poll]) if poll in polls else np.inf for poll in left)])
+
+    return losses
+
+
+def orders_by_cost(fit: IntegratorFit) -> Ints:
     """[2, predicates, polls]: the greedy orders by price, and by seconds."""
-    price, seconds = svm.recording.costs.price, svm.recording.costs.seconds
-    by_price = greedy_orders(svm, price)
+    price, seconds = fit.recording.costs.price, fit.recording.costs.seconds
+    by_price = greedy_orders(fit, price)
     alike = price.any() and np.allclose(price * seconds.sum(), seconds * price.sum())
-    return np.stack([by_price, by_price if alike else greedy_orders(svm, seconds)])
+    return np.stack([by_price, by_price if alike else greedy_orders(fit, seconds)])
 
 
 class SingleGreedy(BuiltinAgent):
@@ -55,8 +92,8 @@ class SingleGreedy(BuiltinAgent):
     policy_class = OrderedPolicy
 
     def fit(self, recording: Recording, seed: int) -> Policy:
-        svm = shared_svm(recording, seed)
-        return OrderedPolicy(svm.integrator, np.stack([greedy_orders(svm, np.ones_like(recording.costs.price))] * 2))
+        fit = fit_integrator(recording, seed)
+        return OrderedPolicy(fit.integrator, np.stack([greedy_orders(fit, np.ones_like(recording.costs.price))] * 2))
 
 
 class LadderPolicy(OrderedPolicy):
@@ -76,8 +113,7 @@ class MultipleGreedy(BuiltinAgent):
     policy_class = LadderPolicy
 
     def fit(self, recording: Recording, seed: int) -> Policy:
-        svm, costs = shared_svm(recording, seed), recording.costs
-        orders = orders_by_cost(svm)
+        orders, costs = orders_by_cost(fit_integrator(recording, seed)), recording.costs
         sets = [
             _affordable(order, np.where(costs.allowed, cost, np.inf), budget)
             for order, cost in zip(orders, (costs.price, costs.seconds), strict=True)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 class Sb3Agent(ReinforcementAgent):
     algorithm: ClassVar[str]  # a key of `learning.ALGORITHMS`
     policy_class = MlpPolicy
-    responses = True
+    responses = answers_values = True
 
     def learn(self, task: "Task", steps: int, envs: int, seed: int) -> MlpPolicy:
         from askworld.agents.sb3.learning import learn

@@ -52,7 +52,7 @@ def convert(agent: BaseAlgorithm, env: Any) -> tuple[str, MlpPolicy, Task]:
         normaliser = _unwrap(agent.get_env())[1] or normaliser
     if (agent.observation_space.shape, agent.action_space) != ((task.observer.size,), task.spaces()[1]):
         raise ModelError("the agent's observations or actions are not this environment's")
-    policy = MlpPolicy(task.observer, task.svm.integrator, layers_of(agent), isinstance(agent, MaskablePPO), normaliser)
+    policy = MlpPolicy(task.observer, task.fit.integrator, layers_of(agent), isinstance(agent, MaskablePPO), normaliser)
     _check_agreement(agent, policy, task)
     return "dqn" if isinstance(agent.policy, DQNPolicy) else "ppo", policy, task
 

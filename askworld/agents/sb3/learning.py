@@ -25,6 +25,7 @@ from askworld.progress import progress
 WIDTH = 64
 ENTROPY, LAST_ENTROPY = 0.2, 0.002
 BLOCK_SCALES = {"predicate": 1, "polls": 1, "budget": 1, "intervals": 3, "scores": 4, "opinions": 1, "belief": 1}
+BLOCK_SCALES |= {"agreement": 2, "candidates": 4}
 FORBIDDEN = -1e4
 
 
@@ -85,7 +86,7 @@ def learn(algorithm: str, task: Task, steps: int, envs: int, seed: int) -> MlpPo
     # Polling is never punished, so answering early is never better. But it can outvote many polls that are alike.
     last.bias[ANSWER] = FORBIDDEN
     first = first._replace(weight=first.weight * _input_scales(task)[:, None])
-    return MlpPolicy(task.observer, task.svm.integrator, [first, last], masked=True)
+    return MlpPolicy(task.observer, task.fit.integrator, [first, last], masked=True)
 
 
 def _policy_settings(task: Task) -> dict[str, Any]:

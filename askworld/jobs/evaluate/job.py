@@ -36,6 +36,8 @@ class Evaluation(EvaluationFigures):
         budget_given: Whether the caller limited the spend. If not, each model's `chosen` budget is a suggestion.
         models: Each model's scores `by_spend`, `by_deadline` and at its `chosen` budget, and what its `resources` add.
         baselines: Each baseline's scores `by_spend` and `by_deadline`.
+
+    Budgets are compared by `quality`: macro F1 for yes/no, and accuracy for choices and open values.
     """
 
     def __repr__(self) -> str:

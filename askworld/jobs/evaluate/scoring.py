@@ -1,19 +1,29 @@
 """Scores with bootstrap intervals. Entities are resampled whole, since the queries about one fare alike."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from askworld.core.arrays import Bools, Floats
-from askworld.core.metrics import belief_bins, f1
+from askworld.core.arrays import Bools, Floats, Ints
+from askworld.core.metrics import belief_bins, calibration_error, f1, hits_and_calls, mean_quality
+from askworld.core.question import NO_VALUE
 from askworld.core.recording import Recording
 from askworld.jobs.evaluate.runs import Run
 from askworld.report.results import BootstrapEstimate, ReliabilityBin, Scores
 
 RESAMPLES = 400
 CURVE_POINTS = 200
+
+
+class Probabilities(NamedTuple):
+    """The last fields of a `ModelResult`."""
+
+    precision_recall: list[tuple[float, float]]
+    precision_coverage: list[tuple[float, float]]
+    reliability: list[ReliabilityBin]
+    calibration_error: float
 
 
 class BootstrapScorer:
@@ -27,33 +37,49 @@ class BootstrapScorer:
         predicates, self._predicate = np.unique(labels.predicate, return_inverse=True)
         instances, self._instance = np.unique(recording.label_entities, return_inverse=True)
         self.predicates = [recording.catalog.predicates[number] for number in predicates]
-        self.instances, self.truth = len(instances), labels.truth
+        self.instances, self._truth = len(instances), recording.label_codes
+        self._takes_value = recording.catalog.takes_value[predicates]
         draws = np.random.default_rng(0).integers(self.instances, size=(RESAMPLES, self.instances), dtype=np.int32)
         self._weights = np.ones((self.instances, 1 + RESAMPLES))
         for number, drawn in enumerate(draws, start=1):
             self._weights[:, number] = np.bincount(drawn, minlength=self.instances)
-        self._queries, self._true = self._totals(np.ones(len(recording))), self._totals(self.truth)
+        self._queries, self._true = self._totals(np.ones(len(recording))), self._totals(labels.truth)
 
     def scores(self, run: Run, *, by_predicate: bool) -> tuple[Scores, dict[str, Scores]]:
         """The scores of all the queries, and of each predicate's."""
-        summed = run.says_yes, run.says_yes & self.truth, run.says_no, run.says_no & ~self.truth, run.spent, run.seconds
-        totals = np.stack([self._queries, self._true, *(self._totals(values) for values in summed)])
-        f1s = self._f1s(right=totals[3], calls=totals[2])
-        each = {
-            name: _scores(totals[:, number], f1s[number], run.seconds[self._predicate == number])
-            for number, name in enumerate(self.predicates if by_predicate else ())
-        }
-        return _scores(totals.sum(axis=1), np.nanmean(f1s, axis=0), run.seconds), each
+        summed = run.said != NO_VALUE, run.says_no, run.says_no & (self._truth == NO_VALUE), run.spent, run.seconds
+        hits, qualities = self._hits_and_qualities(run)
+        totals = np.stack([self._queries, self._true, hits, *(self._totals(values) for values in summed)])
 
-    def f1_lost(self, run: Run, run_without: Run) -> BootstrapEstimate:
-        with_it, without = (
-            np.nanmean(self._f1s(self._totals(says_yes & self.truth), self._totals(says_yes)), axis=0)
-            for says_yes in (run.says_yes, run_without.says_yes)
+        def of(predicates: Ints) -> Scores:
+            seconds = run.seconds[np.isin(self._predicate, predicates)]
+            return _scores(totals[:, predicates], qualities[predicates], self._takes_value[predicates], seconds)
+
+        numbers = np.arange(len(self.predicates))
+        each = {name: of(numbers[[number]]) for number, name in enumerate(self.predicates if by_predicate else ())}
+        return of(numbers), each
+
+    def lost(self, run: Run, run_without: Run) -> tuple[BootstrapEstimate, BootstrapEstimate | None]:
+        """The quality that the second run loses, and the macro F1 if there is any."""
+        lost = self._hits_and_qualities(run)[1] - self._hits_and_qualities(run_without)[1]
+        return _quality_and_f1(self._takes_value, self._queries, lost)
+
+    def probabilities(self, run: Run) -> Probabilities:
+        """A query with no candidate states no probability, but it does count against coverage."""
+        right, takes_value = run.leader == self._truth, self._takes_value[self._predicate]
+        stated = run.leader != NO_VALUE
+        of_yes, of_values = ((right[rows], run.probability[rows]) for rows in (~takes_value, takes_value & stated))
+        return Probabilities(
+            precision_recall(*of_yes),
+            [(float(hits / calls), float(calls / takes_value.sum())) for hits, calls in _falling(*of_values)],
+            reliability(right[stated], run.probability[stated]),
+            calibration_error(right[stated], run.probability[stated]) if stated.any() else 0.0,
         )
-        return _estimate(with_it - without)
 
-    def _f1s(self, right: Floats, calls: Floats) -> Floats:
-        return np.where(self._queries > 0, f1(right, calls, self._true), np.nan)
+    def _hits_and_qualities(self, run: Run) -> tuple[Floats, Floats]:
+        """[predicates, samples]: the right "yes" or values, and the F1 or accuracy."""
+        hits, calls = map(self._totals, hits_and_calls(self._takes_value[self._predicate], self._truth, run.said))
+        return hits, f1(hits, calls, self._true)
 
     def _totals(self, values: NDArray[Any]) -> Floats:
         """[predicates, samples]: the sum of `values` over the labels."""
@@ -64,12 +90,18 @@ class BootstrapScorer:
 
 
 def precision_recall(truth: Bools, probability: Floats) -> list[tuple[float, float]]:
+    return [(float(hits / calls), float(hits / max(truth.sum(), 1))) for hits, calls in _falling(truth, probability)]
+
+
+def _falling(right: Bools, probability: Floats) -> list[tuple[int, int]]:
+    """How many calls are right, and how many there are, as the threshold on the probability falls."""
+    if not len(right):
+        return []
     order = np.argsort(-probability)
-    right = truth[order].cumsum()
     # A threshold cannot part equal probabilities.
     cuts = np.flatnonzero(np.diff(probability[order], append=-1))
-    cuts = cuts[np.unique(np.searchsorted(cuts, np.linspace(0, len(truth) - 1, CURVE_POINTS)))]
-    return [(float(right[cut] / (cut + 1)), float(right[cut] / max(right[-1], 1))) for cut in cuts]
+    cuts = cuts[np.unique(np.searchsorted(cuts, np.linspace(0, len(right) - 1, CURVE_POINTS)))]
+    return list(zip(right[order].cumsum()[cuts], cuts + 1, strict=True))
 
 
 def reliability(truth: Bools, probability: Floats) -> list[ReliabilityBin]:
@@ -80,15 +112,30 @@ def reliability(truth: Bools, probability: Floats) -> list[ReliabilityBin]:
     ]
 
 
-def _scores(totals: Floats, f1s: Floats, seconds: Floats) -> Scores:
-    queries, true, yes, right_yes, no, right_no, spent, waited = totals
-    precision, recall, precision_no = (
-        _share(part, whole) if whole[0] else None
-        for part, whole in ((right_yes, yes), (right_yes, true), (right_no, no))
+def _scores(totals: Floats, qualities: Floats, takes_value: Bools, seconds: Floats) -> Scores:
+    """`totals` is [counts, predicates, samples]."""
+    queries, _, _, given, no, right_no, spent, waited = totals.sum(axis=1)
+    _, true, right_yes, yes, *_ = totals[:, ~takes_value].sum(axis=1)
+    asked, _, right_values, values, *_ = totals[:, takes_value].sum(axis=1)
+    of_yes_no = (right_yes, yes), (right_yes, true), (right_no, no)
+    of_values = (right_values, asked), (right_values, values), (values, asked)
+    shares = (_share(part, whole) if whole[0] else None for part, whole in (*of_yes_no, *of_values))
+    means = (_ratio(part, queries) for part in (given + no, spent, waited))
+    figures: Any = (
+        *_quality_and_f1(takes_value, totals[0], qualities),
+        *shares,
+        *means,
+        float(np.quantile(seconds, 0.95)),
     )
-    coverage, spend, mean_seconds = (_ratio(part, queries) for part in (yes + no, spent, waited))
-    slow = float(np.quantile(seconds, 0.95))
-    return Scores(len(seconds), _estimate(f1s), precision, recall, precision_no, coverage, spend, mean_seconds, slow)
+    return Scores(len(seconds), *figures)
+
+
+def _quality_and_f1(
+    takes_value: Bools, queries: Floats, each: Floats
+) -> tuple[BootstrapEstimate, BootstrapEstimate | None]:
+    """The mean of `each`, [predicates, samples], over all predicates and over the yes/no ones."""
+    overall, of_yes_no = (mean_quality(takes_value, part, each.T) for part in (queries.T, queries.T * ~takes_value))
+    return _estimate(overall), None if takes_value.all() else _estimate(of_yes_no)
 
 
 def _ratio(part: Floats, whole: Floats) -> BootstrapEstimate:

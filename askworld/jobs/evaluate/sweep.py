@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from msgspec.structs import astuple
 
-from askworld.core.metrics import calibration_error
 from askworld.core.query import Budget
 from askworld.core.recording import Recording
 from askworld.jobs.evaluate.runs import Run, run
-from askworld.jobs.evaluate.scoring import BootstrapScorer, precision_recall, reliability
+from askworld.jobs.evaluate.scoring import BootstrapScorer
 from askworld.model import Model
 from askworld.report.results import BudgetCurves, BudgetScores, ModelResult, ResourceContribution, good_enough
 
@@ -29,6 +28,10 @@ class Sweep:
         self._model, self._test, self._scorer, self._budget = model, test.aligned(model.catalog), scorer, budget
         self._spend_key = "mean_spend" if model.policy.has_exchange_rate else "max_spend"
         self._runs: dict[Budget, Run] = {}
+        # Only the recording knows what the user's function `same` made of an open value.
+        self._questions = test.catalog.questions | {
+            name: each for name, each in model.catalog.questions.items() if each.choices
+        }
 
     def as_baseline(self, name: str, *, deadlines: bool) -> BudgetCurves:
         by_spend = [self._point(budget, by_predicate=False) for budget in self._spend_budgets()]
@@ -40,7 +43,7 @@ class Sweep:
         by_spend = list(map(self._point, budgets))
         cheapest = min(good_enough(by_spend), key=lambda point: point.spend.value)
         budget = self._budget if limits_spend(self._budget) else budgets[by_spend.index(cheapest)]
-        chosen, truth = self._run(budget), self._scorer.truth
+        chosen = self._run(budget)
         if chosen.note:
             notes.append(f"{name}: {chosen.note}")
         resources = [self._contribution(resource, budget) for resource in self._model.catalog.resources]
@@ -50,9 +53,7 @@ class Sweep:
             list(map(self._point, self._deadline_budgets(budget))),
             by_spend[budgets.index(budget)],
             sorted(resources, key=lambda resource: -resource.spend),
-            precision_recall(truth, chosen.probability),
-            reliability(truth, chosen.probability),
-            calibration_error(truth, chosen.probability),
+            *self._scorer.probabilities(chosen),
         )
 
     def _spend_budgets(self) -> list[Budget]:
@@ -77,7 +78,7 @@ class Sweep:
 
     def _run(self, budget: Budget) -> Run:
         if budget not in self._runs:
-            self._runs[budget] = run(self._model, self._test, budget)
+            self._runs[budget] = run(self._model, self._test, self._questions, budget)
         return self._runs[budget]
 
     def _point(self, budget: Budget, *, by_predicate: bool = True) -> BudgetScores:
@@ -88,12 +89,12 @@ class Sweep:
         own = np.array([poll.resource == resource for poll in self._model.catalog.polls])
         usual = self._run(budget)
         made, spent = usual.usage * own
-        without = run(self._model, self._test, budget, available=~own) if made.any() else usual
+        without = run(self._model, self._test, self._questions, budget, available=~own) if made.any() else usual
         return ResourceContribution(
             resource,
             float(made.sum() / max(usual.usage[0].sum(), 1)),
             float(spent.sum() / len(self._test)),
-            self._scorer.f1_lost(usual, without),
+            *self._scorer.lost(usual, without),
             float(without.spent.mean()),
         )
 

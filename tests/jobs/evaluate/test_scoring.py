@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from askworld.core.catalog import Catalog
+from askworld.core.question import YES
 from askworld.core.recording import Labels
 from askworld.jobs.evaluate.runs import Run
 from askworld.jobs.evaluate.scoring import BootstrapScorer, precision_recall, reliability
@@ -16,7 +17,16 @@ def scores(instance, predicate, truth, verdicts):
     labels = Labels(np.array(instance), np.array(predicate), np.array(truth, bool), np.ones(len(truth), bool))
     catalog = Catalog(["a", "b", "c", "d"], WORLD.catalog.polls, WORLD.catalog.features, WORLD.catalog.resources)
     verdicts, amounts = np.array(list(verdicts)), np.arange(len(truth), dtype=float)
-    run = Run(verdicts == "y", verdicts == "n", amounts * 0, amounts, amounts / 10, np.zeros(0), None)
+    run = Run(
+        np.full(len(truth), YES),
+        YES * (verdicts == "y"),
+        verdicts == "n",
+        amounts * 0,
+        amounts,
+        amounts / 10,
+        np.zeros(0),
+        None,
+    )
     return BootstrapScorer(replace(WORLD, labels=labels, catalog=catalog)).scores(run, by_predicate=True)
 
 

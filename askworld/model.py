@@ -16,6 +16,7 @@ from askworld.core.episode import Episode
 from askworld.core.errors import ModelError, PluginError
 from askworld.core.policy import Policy
 from askworld.core.query import Limits
+from askworld.core.question import Question
 from askworld.core.recording import Recording
 from askworld.core.resource import Terms
 from askworld.core.status import NOT_MADE, OK
@@ -85,6 +86,23 @@ class Model:
         then = Costs.declared(self.catalog, self.catalog.resources).latency
         scaled = self.latency * np.divide(now.latency, then, out=np.ones_like(then), where=then > 0)
         return replace(now, latency=np.where((then > 0) | (now.latency == 0), scaled, now.latency))
+
+    def with_questions(self, questions: Mapping[str, Question]) -> Self:
+        """The same model, with questions that know more than its file could hold about which values are the same."""
+        old = self.catalog
+        catalog = Catalog(old.predicates, old.polls, old.features, old.resources, old.billing, questions)
+        expected = self.expected._replace(ranges=replace(self.expected.ranges, catalog=catalog))
+        return replace(self, catalog=catalog, expected=expected)
+
+    def for_replaying(self, recording: Recording) -> Self:
+        """The same model, with what the user's function `same` made of the recording's values."""
+        own = self.catalog.questions
+        keyed = {
+            name: replace(own[name], keys={**recorded.keys, **own[name].keys})
+            for name, recorded in recording.catalog.questions.items()
+            if recorded.keys and name in own
+        }
+        return self.with_questions(own | keyed) if keyed else self
 
     def learned_from(self, recording: Recording) -> bool:
         """Whether it was trained on some of these labels."""

@@ -9,7 +9,7 @@ from functools import partial
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.acting import CallablePolicy, Choose
 from askworld.core.answer import Scores
-from askworld.core.catalog import Catalog, Poll
+from askworld.core.catalog import Poll
 from askworld.core.costs import Costs
 from askworld.core.errors import ConfigError, listed
 from askworld.core.observation import Observer
@@ -148,14 +148,7 @@ def _with_questions(model: Model, declared: Mapping[str, Question]) -> Model:
             raise ConfigError(
                 f"predicate {name!r} took other answers when the model was trained; record and train again"
             )
-    if not any(callable(question.same) for question in questions.values()):
-        return model
-    catalog = Catalog(
-        catalog.predicates, catalog.polls, catalog.features, catalog.resources, catalog.billing, questions
-    )
-    return replace(
-        model, catalog=catalog, expected=model.expected._replace(ranges=replace(model.expected.ranges, catalog=catalog))
-    )
+    return model.with_questions(questions) if any(callable(each.same) for each in questions.values()) else model
 
 
 def _resources(config: PathLike | None, resources: Sequence[Resource] | None) -> list[Resource]:

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import askworld
+from askworld.report.results import BootstrapEstimate, BudgetCurves
+from tests.ballots import witnessed
 from tests.worlds import recording_of
 
 RESOURCE, MODEL = "<img src=x onerror=alert(1)>\x1b[2J", "_$a^$ </text><i>"
@@ -45,3 +48,33 @@ def test_a_name_cannot_control_the_terminal(evaluation):
 def test_free_and_instant_resources_still_make_a_report(tmp_path):
     evaluated(price=0.0, seconds=0.0).save(tmp_path / "report.html")
     assert "no spending limit" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_values_and_their_predicates_stay_text(browse, tmp_path):
+    world = witnessed({RESOURCE: 0.8, "other": 0.7}, count=600, choices=(RESOURCE, MODEL, "<b>"), predicate=RESOURCE)
+    askworld.evaluate(world, askworld.train(world, "waterfall")).save(tmp_path / "report.html")
+    page = browse(tmp_path / "report.html")
+    assert page.locator("img, i, b, script").count() == 0
+    assert page.locator("table").last.locator("td").first.text_content() == RESOURCE
+    assert "Accuracy" in page.locator("dt").all_text_contents()
+    assert "Precision against coverage of values" in " ".join(page.locator("figcaption").all_text_contents())
+
+
+@pytest.mark.parametrize(
+    ("curves", "sentence"),
+    [
+        (
+            {"dear": [(1, 0.5), (9, 1)], "cheap": [(1, 0.8), (5, 1)]},
+            "baseline, cheap, matches that for 3, which is 1.50",
+        ),
+        ({"low": [(1, 0.5)], "near": [(4, 0.85), (9, 0.85)]}, "the strongest, near, reaches 0.850 for 4."),
+    ],
+)
+def test_the_headline_names_the_strongest_baseline(evaluation, curves, sentence):
+    def point(spend, quality):
+        return replace(model.chosen, spend=BootstrapEstimate(*[spend] * 3), quality=BootstrapEstimate(*[quality] * 3))
+
+    (model,) = evaluation.models
+    baselines = [BudgetCurves(name, [point(*each) for each in points], []) for name, points in curves.items()]
+    model = replace(model, chosen=point(2, 0.9), by_spend=[point(2, 0.9)])
+    assert sentence in " ".join(str(replace(evaluation, models=[model], baselines=baselines)).split())

@@ -110,7 +110,8 @@ def batch(
 def _replay(job: BatchSettings, source: RecordingSource) -> Summary:
     if not job.overwrite:
         check_unpaid(job.output)
-    recording = read_recording(source).aligned(job.model.catalog)
+    job = job._replace(model=job.model.for_replaying(recording := read_recording(source)))
+    recording = recording.aligned(job.model.catalog)
     queries = QueryTable(job.queries, job.copy, job.model.catalog.predicate_number, recording.instance_number)
     format, summary, account = format_of(job.output)(queries.others), Summary(), SpendAccount(job.total_spend)
     with (

@@ -30,14 +30,8 @@ class Run(NamedTuple):
     note: str | None  # why a precision could not be certified
 
 
-def run(
-    model: Model,
-    recording: Recording,
-    questions: Mapping[str, Question],
-    budget: Budget,
-    available: Bools | None = None,
-) -> Run:
-    """`recording` is aligned with the model. `questions` code the values, and `available` can take some polls away."""
+def run(model: Model, recording: Recording, budget: Budget, available: Bools | None = None) -> Run:
+    """`recording` is aligned with the model. `available` can take some polls away."""
     steering = Steering(model, recording.resources)
     runner = ReplayRunner(model, recording, steering.monitor, traced=False)
     if available is not None:
@@ -47,7 +41,7 @@ def run(
     verdict = np.array([answer.verdict for answer in answers])
     probability, spent, seconds = np.array([(answer.probability, answer.spent, answer.seconds) for answer in answers]).T
     note = next((answer.note for answer in answers if answer.note), None)
-    leader = np.array([_leader(answer, questions) for answer in answers])
+    leader = np.array([_leader(answer, model.catalog.questions) for answer in answers])
     said = np.where((verdict == "yes") | (verdict == "answered"), leader, NO_VALUE)
     return Run(leader, said, verdict == "no", probability, spent, seconds, runner.usage, note)
 

@@ -25,13 +25,10 @@ class Sweep:
     """Varies the spend of `budget`, and then its deadline, keeping the rest."""
 
     def __init__(self, model: Model, test: Recording, scorer: BootstrapScorer, budget: Budget) -> None:
+        model = model.for_replaying(test)
         self._model, self._test, self._scorer, self._budget = model, test.aligned(model.catalog), scorer, budget
         self._spend_key = "mean_spend" if model.policy.has_exchange_rate else "max_spend"
         self._runs: dict[Budget, Run] = {}
-        # Only the recording knows what the user's function `same` made of an open value.
-        self._questions = test.catalog.questions | {
-            name: each for name, each in model.catalog.questions.items() if each.choices
-        }
 
     def as_baseline(self, name: str, *, deadlines: bool) -> BudgetCurves:
         by_spend = [self._point(budget, by_predicate=False) for budget in self._spend_budgets()]
@@ -78,7 +75,7 @@ class Sweep:
 
     def _run(self, budget: Budget) -> Run:
         if budget not in self._runs:
-            self._runs[budget] = run(self._model, self._test, self._questions, budget)
+            self._runs[budget] = run(self._model, self._test, budget)
         return self._runs[budget]
 
     def _point(self, budget: Budget, *, by_predicate: bool = True) -> BudgetScores:
@@ -89,7 +86,7 @@ class Sweep:
         own = np.array([poll.resource == resource for poll in self._model.catalog.polls])
         usual = self._run(budget)
         made, spent = usual.usage * own
-        without = run(self._model, self._test, self._questions, budget, available=~own) if made.any() else usual
+        without = run(self._model, self._test, budget, available=~own) if made.any() else usual
         return ResourceContribution(
             resource,
             float(made.sum() / max(usual.usage[0].sum(), 1)),

@@ -323,7 +323,9 @@ class Engine:
                 self._shared.episode.scores[live.row, feature] = value
             for column, code, text in values:
                 self._shared.episode.values[live.row, column] = code
-                live.proposed[code] = max(live.proposed.get(code, ()), (self.catalog.spelling_trust.item(column), text))
+                live.proposed[code] = max(
+                    live.proposed.get(code, (0, "")), (self.catalog.spelling_trust.item(column), text)
+                )
 
     def _go_without(self, live: LiveQuery, number: int, poll: PendingPoll) -> None:
         assert poll.hindrance is not None

@@ -1,7 +1,6 @@
 """The default agent. It buys each poll for its value of information: how far it is expected to move the belief."""
 
 from askworld.agents.voi.exchange import ExchangeRates
-from askworld.agents.voi.markups import Markups
 from askworld.agents.voi.policy import VoiPolicy
 from askworld.core.agent import Agent, Trained
 from askworld.core.arrays import State
@@ -33,5 +32,4 @@ class ValueOfInformation(Agent):
     def load(cls, state: State, catalog: Catalog) -> Policy:
         integrator = NetworkIntegrator.load(state["integrator"])
         prices = Costs.declared(catalog, catalog.resources).price
-        exchange, markups = ExchangeRates(**state["exchange"]), state.get("markups") and Markups(**state["markups"])
-        return VoiPolicy(integrator, state["gains"], state["prior"], exchange, prices, markups)
+        return VoiPolicy(integrator, state["gains"], state["prior"], ExchangeRates(**state["exchange"]), prices)

@@ -149,4 +149,4 @@ def _after_poll(queries: MaskedQueries, poll: Ints) -> MaskedQueries:
 
 
 def _exp(logs: Floats) -> Floats:
-    return np.asarray(np.exp(logs.clip(-30, 1)))
+    return np.asarray(np.exp(logs.clip(-30, 1.5)))

@@ -21,6 +21,7 @@ from askworld.integrators.network import Judgement
 
 SMOOTHING = 0.2
 VALUE_SMOOTHING = 0.1
+MOST_GAIN = 3.0  # from no candidate to a sure one
 FULL_RISE = (0.25 + SMOOTHING**2) ** 0.5 - SMOOTHING  # φ(1, 0) − φ(½, ½)
 
 

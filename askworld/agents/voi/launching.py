@@ -39,7 +39,7 @@ class Forecast(NamedTuple):
     attainable: Floats  # G
     rate: Floats  # λ
     saving_rate: Floats  # λ′: above λ under a cap, where money saved now can buy more later
-    markup: Floats | np.float32  # on each price, for the choice of polls: see `Markups`
+    markup: Floats | np.float32  # on each price, for the choice of polls: see `frontier`
 
 
 class InFlight(NamedTuple):

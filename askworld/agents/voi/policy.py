@@ -1,20 +1,22 @@
 """The value-of-information policy: buy the polls that are worth their price, together when waiting would cost more."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from askworld.agents.voi.exchange import ExchangeRates
-from askworld.agents.voi.gains import gain_inputs, log_gains
+from askworld.agents.voi.gains import MOST_GAIN, gain_inputs, log_gains
 from askworld.agents.voi.launching import Forecast, plan
-from askworld.agents.voi.markups import Markups
 from askworld.core.arrays import Bools, Floats, Ints, State, logit, some
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs, changes
 from askworld.core.episode import Episode
 from askworld.core.policy import Candidates, Decision, Policy
 from askworld.integrators.network import Evidence, Judgement, NetworkIntegrator
+
+LOG_MOST_GAIN = math.log(MOST_GAIN)
 
 
 @dataclass(eq=False)
@@ -24,7 +26,6 @@ class VoiPolicy(Policy):
     prior: Floats  # [predicates]: the share of yes in the labels
     exchange: ExchangeRates
     trained_prices: Floats
-    markups: Markups | None = None
 
     def __post_init__(self) -> None:
         self.has_exchange_rate = bool(self.trained_prices.any())
@@ -38,8 +39,11 @@ class VoiPolicy(Policy):
         unit, least = self._price_unit(episode.costs)
         # Gains count in proportion to the predicate's stakes, which is the same as dividing its rate by them.
         worth = unit * self.stakes[predicate]
-        rate = self.exchange.rate(episode.mean_spend / unit, episode.deadline, episode.draw)
-        markup = np.float32(1) if self.markups is None else self.markups.at(rate)
+        place, markups = (
+            self.exchange.places(episode.mean_spend / unit, episode.deadline, episode.draw),
+            self.exchange.markups,
+        )
+        rate, markup = self.exchange.rates[place], np.float32(1) if markups is None else markups.take(place, axis=0)
         if least < unit:  # a rate that bought nothing must still buy nothing, or a low mean spend could not be held
             rate = np.where(rate >= self.exchange.idle_rate, rate * (unit / least), rate)
         rate = rate / worth
@@ -76,7 +80,7 @@ class VoiPolicy(Policy):
 
     def _gains(self, judgement: Judgement, predicate: Ints) -> Floats:
         logs = log_gains(self.gains, gain_inputs(judgement, self.integrator.encoding.steps), predicate)
-        gains: Floats = np.exp(np.minimum(np.maximum(logs, -30, out=logs), 0, out=logs), out=logs)
+        gains: Floats = np.exp(np.minimum(np.maximum(logs, -30, out=logs), LOG_MOST_GAIN, out=logs), out=logs)
         return gains
 
     def _find_opening(self, catalog: Catalog) -> tuple[Judgement, Floats]:
@@ -101,5 +105,4 @@ class VoiPolicy(Policy):
             "gains": self.gains,
             "prior": self.prior,
             "exchange": self.exchange.state(),
-            "markups": self.markups and self.markups._asdict(),
         }

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from askworld.agents.voi.exchange import ExchangeRates
+from askworld.agents.voi.frontier import Setting, frontier
 from askworld.agents.voi.gain_training import GainTrainer
 from askworld.agents.voi.gains import expected_loss, sureness
-from askworld.agents.voi.markups import Markups
+from askworld.agents.voi.launching import UNKNOWN_LOSS
 from askworld.agents.voi.policy import VoiPolicy
 from askworld.core.agent import HeldOut, Trained
 from askworld.core.arrays import Floats
@@ -24,8 +25,7 @@ FOLDS = 4
 FIRST_ROUNDS, LATER_ROUNDS = 3, 16
 GAIN_STEPS_PER_POLL, FEWEST_GAIN_STEPS, MOST_GAIN_STEPS = 120, 300, 1200
 TRIAL_QUERIES, HURRIED_TRIAL_QUERIES = 4000, 600
-MARKUP_QUERIES, FEWEST_MARKED_UP = 1500, 3
-MARKED_UP_SPENDS = (0.05, 0.1, 0.2, 0.4)  # as shares of the spend with no budget
+SEARCH_QUERIES = 2000
 NO_HURRY = 1e9  # seconds
 
 
@@ -47,64 +47,51 @@ def train_voi(recording: Recording, seed: int) -> Trained:
         bar.update()
 
         policy = VoiPolicy(served, gains.weights(), data.prior, ExchangeRates.fixed(0), recording.costs.price)
-        policy = replace(policy, markups=_search_markups(policy, data))
         fold_policies = [replace(policy, integrator=integrator) for integrator in fold_integrators]
         folds = [recording.subset(data.rng.permutation(np.flatnonzero(data.fold == k))) for k in range(FOLDS)]
-        exchange = _measure_exchange(fold_policies, folds)
+        exchange = _measure_exchange(_search_settings(policy, data), fold_policies, folds)
     fold_policies = [replace(each, exchange=exchange) for each in fold_policies]
     return Trained(replace(policy, exchange=exchange), list(map(HeldOut, fold_policies, folds)))
 
 
-def _search_markups(policy: VoiPolicy, data: TrainingSet) -> Markups | None:
+def _search_settings(policy: VoiPolicy, data: TrainingSet) -> list[Setting]:
     """Answers are judged by the belief that every poll would give, which is far less noisy than a label."""
-    costs, rows = data.recording.costs, data.rng.permutation(len(data.truth))[:MARKUP_QUERIES]
-    if len(set(data.resource[costs.price > 0])) < FEWEST_MARKED_UP:
-        return None
+    rows = data.rng.permutation(len(data.truth))[:SEARCH_QUERIES]
     sample, informed = data.recording.subset(rows), data.informed(policy.integrator, rows)
+    catalog, stakes = sample.catalog, policy.stakes[sample.labels.predicate]
 
-    def trial(rate: float, factors: Floats) -> tuple[float, Floats]:
-        tried = replace(policy, exchange=ExchangeRates.fixed(rate), markups=Markups(np.zeros(0), factors[None]))
-        result = replay(tried, sample, Limits(NO_HURRY))
-        right = np.where(result.says_yes, informed.belief, 1 - informed.belief)
+    def trial(rate: float, markups: Floats) -> Setting:
+        result = replay(replace(policy, exchange=ExchangeRates.fixed(rate, markups)), sample, Limits(NO_HURRY))
+        right = np.where(result.says_yes, informed.belief, 1 - informed.belief) - ~result.responded * UNKNOWN_LOSS / 2
         if informed.candidates is not None:
             chosen = (informed.candidates.code == result.candidates.code[:, :1]) * informed.candidates.probability
-            right = np.where(sample.catalog.takes_value[result.predicate], chosen.sum(axis=1) * result.responded, right)
-        score = (2 * policy.stakes[result.predicate] * right - rate * result.spent).mean()
-        return float(score), np.bincount(result.launches.poll, minlength=len(factors)) / len(sample)
+            right = np.where(catalog.takes_value[result.predicate], chosen.sum(axis=1) * result.responded, right)
+        quality = 2 * stakes * right
+        loss = stakes * expected_loss(sureness(catalog, result.predicate, result.belief))
+        use = np.bincount(result.launches.poll, minlength=len(markups)) / len(sample)
+        return Setting(rate, markups, float(result.spent.mean()), float(quality.mean()), float(loss.mean()), use)
 
-    plain = ExchangeRates.measure(
-        lambda rate, deadline: _spend_and_loss([policy], [sample], rate, deadline), costs.price, np.array([NO_HURRY])
+    merit = np.bincount(data.resource, data.relevance.mean(axis=0)).astype(float)
+    return frontier(trial, sample.costs.price, data.resource, merit)
+
+
+def _measure_exchange(
+    settings: Sequence[Setting], policies: Sequence[VoiPolicy], folds: Sequence[Recording]
+) -> ExchangeRates:
+    """What each setting spends on held-out queries, under a range of deadlines."""
+    deadlines = _deadlines(folds[0].costs)
+    spends = np.zeros((len(deadlines), len(settings)))
+    for row, deadline in zip(spends, deadlines, strict=True):
+        size = (TRIAL_QUERIES if deadline == deadlines[-1] else HURRIED_TRIAL_QUERIES) // len(folds)
+        samples = [fold.subset(np.arange(min(len(fold), size))) for fold in folds]
+        for place, setting in enumerate(settings):
+            fixed = (replace(each, exchange=ExchangeRates.fixed(setting.rate, setting.markups)) for each in policies)
+            runs = [replay(policy, sample, Limits(deadline)) for policy, sample in zip(fixed, samples, strict=True)]
+            row[place] = np.concatenate([run.spent for run in runs]).mean()
+    rates, markups = np.array([each.rate for each in settings]), np.array([each.markups for each in settings])
+    return ExchangeRates(
+        rates, deadlines, np.maximum.accumulate(spends, axis=1), markups if (markups != 1).any() else None
     )
-    rates = sorted(set(plain.rate_to_spend(np.multiply(MARKED_UP_SPENDS, plain.spends.max())).tolist()))
-    return Markups.search(trial, rates, data.resource, np.bincount(data.resource, data.relevance.mean(axis=0)) * 1.0)
-
-
-def _measure_exchange(policies: Sequence[VoiPolicy], folds: Sequence[Recording]) -> ExchangeRates:
-    costs = folds[0].costs
-    deadlines = _deadlines(costs)
-    samples = {
-        size: [fold.subset(np.arange(min(len(fold), size // len(folds)))) for fold in folds]
-        for size in (TRIAL_QUERIES, HURRIED_TRIAL_QUERIES)
-    }
-
-    def trial(rate: float, deadline: float) -> tuple[float, float]:
-        sample = samples[TRIAL_QUERIES if deadline == deadlines[-1] else HURRIED_TRIAL_QUERIES]
-        return _spend_and_loss(policies, sample, rate, deadline)
-
-    return ExchangeRates.measure(trial, costs.price, deadlines)
-
-
-def _spend_and_loss(
-    policies: Sequence[VoiPolicy], samples: Sequence[Recording], rate: float, deadline: float
-) -> tuple[float, float]:
-    spends, losses = [], []
-    for policy, sample in zip(policies, samples, strict=True):
-        result = replay(replace(policy, exchange=ExchangeRates.fixed(rate)), sample, Limits(deadline))
-        spends.append(result.spent)
-        # The loss that the beliefs expect is far less noisy than the one that the labels show.
-        belief = sureness(sample.catalog, result.predicate, result.belief)
-        losses.append(policy.stakes[result.predicate] * expected_loss(belief))
-    return float(np.concatenate(spends).mean()), float(np.concatenate(losses).mean())
 
 
 def _deadlines(costs: Costs) -> Floats:

@@ -28,7 +28,7 @@ def test_the_demo_answers_at_two_deadlines_and_says_what_is_simulated():
     assert "The delays, the prices and the votes are simulated" in output
     assert output.count("city('Buenos Aires')") == 2
     assert re.search(r"Within 1,000 ms:\ncity\('Buenos Aires'\): yes", output)
-    assert "category('Haskell'): 'programming_language'" in output and "capital('Nigeria'): 'Abuja'" in output
+    assert "category('Haskell'): 'programming_language'" in output and "capital('Kenya'): 'Nairobi'" in output
 
 
 def test_the_demo_model_is_mostly_right_about_its_test_queries(demo, cli):

@@ -108,7 +108,7 @@ def test_the_mean_spend_holds_through_trouble(trouble, budget):
     assert summary.spent / 1000 == pytest.approx(4, rel=0.1)
 
 
-@pytest.mark.parametrize("budget", [{}, {"precision": 0.9}])
+@pytest.mark.parametrize("budget", [{}, {"precision": 0.75}])  # one that is certified at the declared prices too
 @pytest.mark.parametrize("mean_spend", [2, 4, 6])
 def test_prices_that_the_recording_does_not_show_are_learned_from_the_calls(mean_spend, budget):
     resources = priced(Unquoted, bill := [])

@@ -16,7 +16,7 @@ DEMO_QUERIES = (
     ("occupation", "Marine Engineer"),
     ("city", "Buenos Aires"),
 )
-DEMO_VALUE_QUERIES = (("category", "Haskell"), ("category", "Buenos Aires"), ("capital", "Nigeria"))
+DEMO_VALUE_QUERIES = (("category", "Haskell"), ("category", "Buenos Aires"), ("capital", "Kenya"))
 DEMO_DEADLINES = (0.05, 1.0)
 
 
@@ -41,7 +41,7 @@ def demo(folder: Path) -> None:
             click.echo(f"\n{render(world.ask(predicate, instance, deadline=1), takes_value=True)}")
     click.echo(f"\nNext:\n  cd {shlex.quote(str(folder))}")
     click.echo(f"  askworld ask {MODEL} city Lima --deadline 200ms")
-    click.echo(f"  askworld ask {VALUES}/{MODEL} capital Kenya -c {VALUES}/{DEFAULT_CONFIG}")
+    click.echo(f"  askworld ask {VALUES}/{MODEL} capital Peru -c {VALUES}/{DEFAULT_CONFIG}")
     click.echo(f"  askworld batch {MODEL} queries.csv -o answers.csv")
     click.echo(f"  askworld evaluate recording {MODEL} -o report.html")
 

@@ -59,10 +59,11 @@ def frontier(trial: Trial, prices: Floats, resource: Ints, merit: Floats) -> lis
             best = _marked_up(trial, plain[place], markups, resource, merit)
             if ((markups := best.markups) != 1).any():
                 tried += [best, *(trial(best.rate * factor, markups) for factor in NEARBY)]
-    between = sorted(
-        (each for each in tried if plain[0].spend < each.spend < plain[-1].spend), key=lambda each: each.spend
-    )
-    return _near_hull([plain[0], *between, plain[-1]]) if between else [plain[0], plain[-1]][-len(plain) :]
+    # Lower rates that add nothing on the sample may yet buy more on new queries, so the first of them ends the hull.
+    enough = next(each for each in plain if each.spend * LEAST_GAP >= plain[-1].spend)
+    between = sorted((each for each in tried if 0 < each.spend < enough.spend), key=lambda each: each.spend)
+    kept = [plain[0]] if enough is plain[0] else _near_hull([plain[0], *between, enough])
+    return kept if enough is plain[-1] else [*kept, plain[-1]]
 
 
 def _without_markups(trial: Trial, prices: Floats) -> list[Setting]:

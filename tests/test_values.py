@@ -63,6 +63,23 @@ def test_a_precision_holds_when_the_traffic_is_of_the_class_that_sources_mistake
         assert np.mean(right) > 0.88 and len(right) > coverage * len(traffic)
 
 
+def test_any_of_a_thousand_choices_can_be_the_answer_even_one_that_no_label_has(tmp_path):
+    choices = [f"class {number}" for number in range(1000)]
+
+    def source(skill):
+        def poll(predicate, number):
+            luck = random.Random(f"{skill}{number}")
+            return choices[int(number)] if luck.random() < skill else luck.choice([*choices, "other"])
+
+        return askworld.Resource(str(skill), poll, seconds=0.001, price=1)
+
+    resources, table = [source(0.7), source(0.8), source(0.9)], pd.DataFrame({"label": choices, "predicate": "class"})
+    table["instance"] = table.index.astype(str)
+    askworld.record(table[:200], tmp_path, resources=resources, predicates={"class": choices})
+    answers = askworld.batch(askworld.train(tmp_path), table[700:], resources=resources).answers
+    assert np.mean([answer.value for answer in answers] == table.label[700:]) > 0.94
+
+
 def test_a_precision_that_cannot_be_certified_spends_nothing():
     with pytest.raises(askworld.QueryError, match=r"0\.9999 for values"):
         answers_to(queries(10, predicates=["ceo"]), firms := Firms(), precision=0.9999)

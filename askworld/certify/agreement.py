@@ -13,6 +13,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,14 +30,36 @@ LEAST_LUCK = 0.02
 BENEFIT_OF_DOUBT = 0.15  # p is moved this far towards c, since a run of hard queries is no change
 MOST_COPIES, USUAL_FACTOR = 10, 4  # a value may come this often in a window, beyond that many times the commonest one
 STUCK_EVIDENCE = 3.0
+MOST_CASES = 1 << 15  # whose evidence is remembered
 
 
-class Opinion(NamedTuple):
-    """A resource's first value about the query."""
+# A resource's first value about a query: the resource, the value's code, and the bin of its confidence.
+Opinion = tuple[str, int, int]
 
+
+class Case(NamedTuple):
+    """All that p depends on."""
+
+    predicate: str
     resource: str
-    code: int
-    confidence: float
+    sureness: int
+    witness: str
+    witness_sureness: int
+    choice: int  # the witness's; NO_VALUE for an open value
+    backers: int  # of the witness's value, and
+    others: int  # all opinions but the resource's own. Both stop at 3.
+
+    def terms(self) -> list[str]:
+        """Those of the regression. The first names the choice."""
+        return [
+            f"choice {self.predicate} {self.choice}",
+            f"backers {self.backers} of {self.others}",
+            "pair {} {}".format(*sorted((self.resource, self.witness))),
+            f"own {self.resource} {self.predicate}",
+            f"witness {self.witness} {self.predicate}",
+            f"own {self.resource} bin {self.sureness}",
+            f"witness {self.witness} bin {self.witness_sureness}",
+        ]
 
 
 @dataclass(frozen=True)
@@ -70,11 +93,11 @@ class AgreementModel:
         cases = []
         for number in range(QUERIES_FITTED if queries else 0):
             predicate, opinions = queries[number % len(queries)]
-            heard = [opinions[place] for place in rng.permutation(len(opinions))[: 2 + number % 3]]
+            heard = [model.opinion(*opinions[place]) for place in rng.permutation(len(opinions))[: 2 + number % 3]]
             cases += [case[1:] for case in model.witnessed(predicate, heard, ())]
         if len({agrees for _, agrees in cases}) == 2:
             names, agrees = DictVectorizer(), [agrees for _, agrees in cases]
-            terms = names.fit_transform(dict.fromkeys(terms, 1) for terms, _ in cases)
+            terms = names.fit_transform(dict.fromkeys(case.terms(), 1) for case, _ in cases)
             fitted = LogisticRegression(C=len(queries) / QUERIES_FITTED / 2, max_iter=300).fit(terms, agrees)
             model.weights.update(
                 zip(names.feature_names_, fitted.coef_[0].tolist(), strict=True), base=fitted.intercept_.item()
@@ -83,29 +106,26 @@ class AgreementModel:
             model.weights["base"] = math.log(len(queries) + 1)
         return model
 
+    def opinion(self, resource: str, code: int, confidence: float) -> Opinion:
+        return resource, code, bisect_left(self.edges.get(resource, ()), confidence)
+
     def witnessed(
         self, predicate: str, opinions: list[Opinion], untrusted: Collection[str]
-    ) -> Iterator[tuple[Opinion, list[str], bool]]:
-        """Each opinion that has a trusted witness, with the terms of the regression, and whether the two agree."""
+    ) -> Iterator[tuple[int, Case, bool]]:
+        """For each opinion that has a trusted witness: its code, its case, and whether the two agree."""
+        trusted = [each for each in opinions if each[0] not in untrusted] if untrusted else opinions
         for own in opinions:
-            if not (others := [each for each in opinions if each is not own and each.resource not in untrusted]):
+            if not (others := [each for each in trusted if each is not own]):
                 continue
-            codes = [each.code for each in others]
-            witness = max(others, key=lambda each: codes.count(each.code))
-            backers, choice = codes.count(witness.code), f"choice {predicate} {witness.code}"
-            terms = [
-                choice if choice in self.luck else "open",
-                f"backers {min(backers, 3)} of {min(len(codes), 3)}",
-                f"pair {min(own.resource, witness.resource)} {max(own.resource, witness.resource)}",
-                f"own {own.resource} {predicate}",
-                f"witness {witness.resource} {predicate}",
-                f"own {own.resource} {bisect_left(self.edges.get(own.resource, ()), own.confidence)}",
-                f"witness {witness.resource} {bisect_left(self.edges.get(witness.resource, ()), witness.confidence)}",
-            ]
-            yield own, terms, own.code == witness.code
+            codes = [code for _, code, _ in others]
+            said = max(codes, key=codes.count)
+            witness, _, sureness = others[codes.index(said)]
+            support = NO_VALUE if predicate in self.commonest else said, min(codes.count(said), 3), min(len(codes), 3)
+            yield own[1], Case(predicate, own[0], own[2], witness, sureness, *support), own[1] == said
 
-    def evidence(self, terms: list[str], *, agrees: bool) -> float:
+    def evidence(self, case: Case, agrees: bool) -> float:
         """What one case adds to S."""
+        terms = case.terms()
         luck = min(max(self.luck.get(terms[0], 0), LEAST_LUCK), 1 - LEAST_LUCK)
         odds = self.weights.get("base", -20) + sum(self.weights.get(term, 0) for term in terms)
         usual = luck + (1 - BENEFIT_OF_DOUBT) * max(1 / (1 + math.exp(-odds)) - luck, 0)
@@ -120,16 +140,16 @@ class AgreementTest:
 
     def __init__(self, model: AgreementModel) -> None:
         self.evidence = dict.fromkeys(model.edges, 0.0)
-        self._model = model
+        self.model, self._evidence_of = model, lru_cache(MOST_CASES)(model.evidence)
         self._recent = defaultdict[tuple[str, str], Counter[int]](Counter)  # by resource and predicate
         self._counted = Counter[tuple[str, str]]()
 
     def add(self, predicate: str, opinions: list[Opinion], untrusted: Collection[str]) -> None:
-        opinions, borne_out = [each for each in opinions if each.resource in self.evidence], set()
-        for own, terms, agrees in self._model.witnessed(predicate, opinions, untrusted):
-            self._gain(own.resource, self._model.evidence(terms, agrees=agrees), untrusted)
-            borne_out.add(own.code if agrees else NO_VALUE)
-        if (commonest := self._model.commonest.get(predicate)) is None:
+        opinions, borne_out = [each for each in opinions if each[0] in self.evidence], set()
+        for code, case, agrees in self.model.witnessed(predicate, opinions, untrusted) if len(opinions) > 1 else ():
+            self._gain(case.resource, self._evidence_of(case, agrees), untrusted)
+            borne_out.add(code if agrees else NO_VALUE)
+        if (commonest := self.model.commonest.get(predicate)) is None:
             return
         for resource, code, _ in opinions:
             recent = self._recent[key := (resource, predicate)]
@@ -157,8 +177,8 @@ class AgreementTest:
         )
 
 
-def _recorded_opinions(recording: Recording) -> Iterator[tuple[str, list[Opinion]]]:
-    """The predicate and the opinions of some labelled queries that take a value."""
+def _recorded_opinions(recording: Recording) -> Iterator[tuple[str, list[tuple[str, int, float]]]]:
+    """Of some labelled queries that take a value: the predicate, and each resource with its code and confidence."""
     catalog, labels = recording.catalog, recording.labels
     rows = np.random.default_rng(0).permutation(np.flatnonzero(catalog.takes_value[labels.predicate]))[:QUERIES_FITTED]
     firsts = defaultdict[str, list[tuple[str, int, int]]](list)
@@ -170,5 +190,5 @@ def _recorded_opinions(recording: Recording) -> Iterator[tuple[str, list[Opinion
         labels.instance[rows], labels.predicate[rows], recording.value_codes(labels.instance[rows]), strict=True
     ):
         predicate, scores = catalog.predicates[number], recording.scores[instance]
-        said = (Opinion(name, codes.item(column), scores.item(feature)) for name, feature, column in firsts[predicate])
-        yield predicate, [each for each in said if each.code != NO_VALUE]
+        said = ((name, codes.item(column), scores.item(feature)) for name, feature, column in firsts[predicate])
+        yield predicate, [each for each in said if each[1] != NO_VALUE]

@@ -12,7 +12,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from askworld.certify.agreement import AgreementTest, Opinion
+from askworld.certify.agreement import AgreementTest
 from askworld.certify.change_test import ALARM, GROUP, ChangeTest
 from askworld.certify.expected import ExpectedResponses
 from askworld.certify.ranges import signals_of
@@ -25,7 +25,7 @@ from askworld.certify.response_model import (
 )
 from askworld.core.answer import OUTSIDE_RANGE, SET_ASIDE, QueryResult
 from askworld.core.arrays import Floats
-from askworld.core.catalog import VALUE_SIGNALS, Catalog
+from askworld.core.catalog import Catalog
 
 CALM = 1.5  # evidence under which a resource counts as unchanged
 PROBE_EVERY = 16  # queries
@@ -164,8 +164,8 @@ class ChangeMonitor:
                 continue
             heard.add(poll.resource)
             if question is not None and isinstance(said := poll.scores.get(predicate), list):
-                sureness = signals_of(said[:1])[VALUE_SIGNALS[0]]
-                opinions.append(Opinion(poll.resource, question.code(said[0].value), sureness))
+                sureness = 1.0 if said[0].confidence is None else said[0].confidence
+                opinions.append(self._agreement.model.opinion(poll.resource, question.code(said[0].value), sureness))
             for channel, signal, about, edges, repeats in self._readers[poll.resource]:
                 about = about or predicate
                 if (poll.predicate or about) != about or symbols[channel] != UNHEARD:

@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from askworld.core.answer import Scores
 from askworld.core.arrays import Bools, Floats, Ints, State
-from askworld.core.catalog import VALUE_SIGNALS, Catalog, Feature
+from askworld.core.catalog import VALUE_SIGNALS, Catalog
 from askworld.core.question import NO_VALUE, Proposal
 from askworld.core.recording import Recording
 
@@ -71,9 +71,10 @@ class ScoreRanges:
     def proposals(self, poll: int, scores: Scores) -> list[tuple[int, int, str]] | None:
         """One response's values: the column in `Episode.values`, the code and the text. None if one is out of place."""
         catalog, found = self.catalog, []
+        features: dict[Any, int] = catalog.feature_numbers  # a plain tuple finds a `Feature`, and is quicker to make
         for about, score in scores.items():
-            for signal, proposal in zip(VALUE_SIGNALS, score if isinstance(score, list) else (), strict=False):
-                if (feature := catalog.feature_numbers.get(Feature(poll, about, signal))) is not None:
+            for rank, proposal in enumerate(score if isinstance(score, list) else ()):
+                if (feature := features.get((poll, about, VALUE_SIGNALS[rank]))) is not None:
                     code = catalog.code(about, proposal.value)
                     if code not in self._values_by_feature.get(feature, (code,)):
                         return None
@@ -125,8 +126,7 @@ def signals_of(score: float | dict[str, float] | list[Proposal]) -> dict[str, fl
     """A response about one predicate, as the score of each signal."""
     if not isinstance(score, list):
         return score if isinstance(score, dict) else {"": score}
-    sureness = (1.0 if each.confidence is None else each.confidence for each in score)
-    return dict(zip(VALUE_SIGNALS, sureness, strict=False))
+    return {VALUE_SIGNALS[rank]: 1.0 if each.confidence is None else each.confidence for rank, each in enumerate(score)}
 
 
 def scales(catalog: Catalog) -> list[list[int]]:

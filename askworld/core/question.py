@@ -77,7 +77,7 @@ class Question:
     @cached_property
     def choices(self) -> dict[int, str]:
         """The choices by code, in the order declared. An open question has none."""
-        return {} if self.answers == "any" else {self.code(each): each for each in self.answers}
+        return {} if self.answers == "any" else {self._hash(each): each for each in self.answers}
 
     @property
     def rule(self) -> str:
@@ -101,6 +101,13 @@ class Question:
 
     def code(self, value: str) -> int:
         """The number that stands for the value, and for any that is the same, in arrays."""
+        return self._choice_codes.get(value) or self._hash(value)
+
+    @cached_property
+    def _choice_codes(self) -> dict[str, int]:
+        return {text: code for code, text in self.choices.items()}
+
+    def _hash(self, value: str) -> int:
         return 2 + int.from_bytes(blake2b(self.key(value).encode(errors="replace"), digest_size=7).digest())
 
     def asks_as(self, other: "Question") -> bool:

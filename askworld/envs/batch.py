@@ -123,7 +123,8 @@ class EpisodeBatch:
         """A candidate, as it was declared or as a source wrote it."""
         if code == NO_VALUE:
             return None
-        return self._choices(row).get(code) or self._written(row, int((self.episode.values[row] == code).argmax()))
+        said = (self.episode.values[row] == code) * self.episode.catalog.spelling_trust
+        return self._choices(row).get(code) or self._written(row, int(said.argmax()))
 
     def _choices(self, row: int) -> dict[int, str]:
         catalog = self.episode.catalog

@@ -4,6 +4,7 @@ Each value proposed has a row, in which every response is either for it or again
 with "none of these", or with the choices that were not proposed. A yes/no query has one row, which is for "yes".
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -18,12 +19,14 @@ from askworld.core.recording import Recording
 
 MOST_PROPOSED = 32  # different open values in one query; later ones only count against these
 MOST_CATEGORIES, FEWEST_OF_CATEGORY = 400, 5
+MOST_COMMON = 48  # choices of one predicate that get a term of their own; the rest are weighed like open values
+RARE = -1  # the place of such a choice
 IMPOSSIBLE = np.float32(-1e4)  # a logit
 SCATTER = 0x1F3D5B79A1C3E57  # mixes a small number into a code
 
 
 class CandidateTable(NamedTuple):
-    """[queries, places]. Place 0 is "no" or "none of these". Then come "yes" or the open values, and all choices."""
+    """[queries, places]. Place 0 is "no" or "none of these". Then come "yes" or other values, and common choices."""
 
     code: Ints
     row: Ints  # whose log-odds the place takes,
@@ -59,6 +62,8 @@ class ProposalLayout:
     blank_offset: Floats
     is_open: Bools  # [predicates]
     first_choice: int  # the place
+    choice_key: Ints  # of each predicate and choice, sorted
+    choice_place: Ints
 
     @classmethod
     def fit(cls, recording: Recording) -> Self | None:
@@ -66,23 +71,27 @@ class ProposalLayout:
         catalog = recording.catalog
         if not (catalog.takes_value.any() or len(catalog.value_features)):
             return None
-        slot_feature, plain = _slots(catalog)
-        slot_column = np.vectorize(lambda feature: catalog.value_columns.get(feature, -1), [np.intp])(slot_feature)
+        slot_feature, slot_column, _ = slots_of(catalog)
+        plain = np.flatnonzero([about not in catalog.questions for _, about, _ in catalog.features])
         rows = np.unique(recording.labels.instance)
         beyond = np.append(((recording.scores[rows] < 0) | (recording.scores[rows] > 1)).any(axis=0), False)
-        choices = [
-            list(catalog.questions[name].choices) if name in catalog.questions else [] for name in catalog.predicates
-        ]
-        is_open = catalog.takes_value & [not each for each in choices]
-        first_choice = 1 + max(min(slot_feature.shape[1], MOST_PROPOSED) * is_open.any(), MOST_CANDIDATES)
-        owner = np.repeat(np.arange(len(choices)), list(map(len, choices)))
-        code = np.full((len(choices), first_choice + len(owner)), NO_VALUE, dtype=np.int64)
-        code[~catalog.takes_value, 1] = YES
-        code[owner, first_choice + np.arange(len(owner))] = [each for own in choices for each in own]
-        possible = code != NO_VALUE
-        possible[:, 0] = is_open | ~catalog.takes_value
-        slots = slot_feature, slot_column, np.asarray(~beyond[slot_feature].any(axis=0))
-        return cls(plain, *slots, *_categories(recording, rows), code, IMPOSSIBLE * ~possible, is_open, first_choice)
+        choices = [_by_frequency(recording, number) for number in range(len(catalog.predicates))]
+        sizes = np.array(list(map(len, choices)))
+        has_rest = catalog.takes_value & ((sizes == 0) | (sizes > MOST_COMMON))
+        first_choice = 1 + max(min(slot_feature.shape[1], MOST_PROPOSED) * has_rest.any(), MOST_CANDIDATES)
+
+        owner, codes = np.repeat(np.arange(len(sizes)), sizes), np.concatenate(choices)
+        common = np.arange(len(owner)) - owner.searchsorted(owner) < MOST_COMMON
+        places = np.where(common, first_choice - 1 + common.cumsum(), RARE)
+        blank = np.full((len(sizes), first_choice + common.sum()), NO_VALUE, dtype=np.int64)
+        blank[~catalog.takes_value, 1], blank[owner[common], places[common]] = YES, codes[common]
+        possible = blank != NO_VALUE
+        possible[:, 0] = has_rest | ~catalog.takes_value
+        keys = np.append(codes + SCATTER * owner, np.iinfo(np.int64).max)  # so that any search finds something
+        is_probability, is_open = np.asarray(~beyond[slot_feature].any(axis=0)), catalog.takes_value & (sizes == 0)
+        slots, offset = (slot_feature, slot_column, is_probability), IMPOSSIBLE * ~possible
+        lookup = np.sort(keys), np.append(places, 0)[keys.argsort()]
+        return cls(plain, *slots, *_categories(recording, rows), blank, offset, is_open, first_choice, *lookup)
 
     def __call__(self, predicate: Ints, scores: Floats, values: Ints) -> CandidateRows:
         """`scores` and `values` are as in an `Episode`."""
@@ -123,35 +132,35 @@ class ProposalLayout:
     def _places(self, predicate: Ints, query: Ints, code: Ints) -> Ints:
         """Where each proposed value goes in its query's table; 0 if it is none of the choices, or one too many."""
         rank = 1 + np.arange(len(query)) - query.searchsorted(query)
-        keys, places = self._choice_places
-        found = keys.searchsorted(key := code + SCATTER * predicate)
-        return np.where(
-            self.is_open[predicate], rank * (rank < self.first_choice), places[found] * (keys[found] == key)
-        )
-
-    @cached_property
-    def _choice_places(self) -> tuple[Ints, Ints]:
-        predicate, place = np.nonzero(self.blank_code > YES)
-        keys = np.append(self.blank_code[predicate, place] + SCATTER * predicate, np.iinfo(np.int64).max)
-        return np.sort(keys), np.append(place, 0)[keys.argsort()]
+        found = self.choice_key.searchsorted(key := code + SCATTER * predicate)
+        place = np.where(self.is_open[predicate], RARE, self.choice_place[found] * (self.choice_key[found] == key))
+        return np.where(place == RARE, rank * (rank < self.first_choice), place)
 
     @cached_property
     def _is_choice(self) -> Bools:
         return np.asarray((self.blank_code > YES).any(axis=1))
 
 
-def _slots(catalog: Catalog) -> tuple[Ints, Ints]:
-    """`slot_feature` and `plain`."""
+def slots_of(catalog: Catalog) -> tuple[Ints, Ints, list[str]]:
+    """`slot_feature`, `slot_column`, and each slot's signal."""
     slots: dict[tuple[str, str], Ints] = {}
-    plain = []
-    for number, (poll, about, signal) in enumerate(catalog.features):
-        if about not in catalog.questions:
-            plain.append(number)
-        elif about in catalog.predicates:
+    for feature, column in catalog.value_columns.items():
+        poll, about, signal = catalog.features[feature]
+        if about in catalog.questions and about in catalog.predicates:
             slot = slots.setdefault((catalog.polls[poll].resource, signal), np.full(len(catalog.predicates), -1))
-            slot[catalog.predicate_number(about)] = number
-    by_slot = np.array(list(slots.values()), dtype=np.intp).reshape(len(slots), len(catalog.predicates))
-    return by_slot.T.copy(), np.array(plain, dtype=np.intp)
+            slot[catalog.predicate_number(about)] = column
+    columns = np.array(list(slots.values()), dtype=np.intp).reshape(len(slots), len(catalog.predicates)).T.copy()
+    return np.append(catalog.value_features, -1)[columns], columns, [signal for _, signal in slots]
+
+
+def _by_frequency(recording: Recording, predicate: int) -> Ints:
+    """The codes of its choices, if it has any. Where not all can be common, those with the most labels come first."""
+    question = recording.catalog.questions.get(recording.catalog.predicates[predicate])
+    codes = list(question.choices) if question else []
+    if len(codes) > MOST_COMMON:
+        counts = Counter(recording.label_codes[recording.labels.predicate == predicate].tolist())
+        codes.sort(key=lambda code: -counts[code])
+    return np.array(codes, dtype=np.int64)
 
 
 def _categories(recording: Recording, instances: Ints) -> tuple[Ints, Ints]:

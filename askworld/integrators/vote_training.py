@@ -10,6 +10,7 @@ from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.catalog import VALUE_SIGNALS, Catalog
 from askworld.core.question import NO_VALUE
 from askworld.core.recording import Recording
+from askworld.integrators.proposals import slots_of
 from askworld.integrators.vote import Ballots, Proposed, Tally, VoteIntegrator, Voters, ramps
 
 RAMPS = 8
@@ -72,19 +73,13 @@ def fit_vote(recording: Recording, fold: Ints, seed: int) -> VoteFit:
 
 
 def _voters(catalog: Catalog) -> Voters:
-    columns: dict[tuple[str, str], Ints] = {}
-    for feature, column in catalog.value_columns.items():
-        poll, about, signal = catalog.features[feature]
-        if about in catalog.questions and about in catalog.predicates:
-            own = columns.setdefault((catalog.polls[poll].resource, signal), np.full(len(catalog.predicates), -1))
-            own[catalog.predicate_number(about)] = column
-    by_voter = np.array(list(columns.values()), dtype=np.intp).reshape(len(columns), len(catalog.predicates))
+    feature, column, signals = slots_of(catalog)
     choices = [catalog.questions[name].choices if name in catalog.questions else {} for name in catalog.predicates]
     numbered = [(0, NO_VALUE), *((predicate, code) for predicate, own in enumerate(choices) for code in own)]
     return Voters(
-        np.append(catalog.value_features, -1)[by_voter.T].copy(),
-        by_voter.T.copy(),
-        np.array([signal == VALUE_SIGNALS[0] for _, signal in columns], dtype=bool),
+        feature,
+        column,
+        np.array([signal == VALUE_SIGNALS[0] for signal in signals], dtype=bool),
         catalog.takes_value & [not own for own in choices],
         *np.array(numbered, dtype=np.int64).T.copy(),
     )

@@ -104,8 +104,8 @@ def _score(score: object, question: Question | None) -> float | dict[str, float]
         return _number(score, "score")
     if question is None and isinstance(score, str) and NUMBER.fullmatch(score.strip()):
         raise PollError("a score must be a number, not a str; wrap it in `Proposal` if it names a category")
-    if question is not None or isinstance(score, str | Proposal | list | tuple):
-        return _ranked(score if isinstance(score, list | tuple) else [score], question or CATEGORIES) or None
+    if question is not None or isinstance(score, (str, Proposal, list, tuple)):
+        return _ranked(score if isinstance(score, (list, tuple)) else [score], question or CATEGORIES) or None
     if not isinstance(score, Mapping):
         return _number(score, "score")
     return {_name(signal): _number(value, "score") for signal, value in score.items() if value is not None} or None
@@ -116,6 +116,8 @@ def _ranked(values: Sequence[object], question: Question) -> list[Proposal]:
     proposals = [
         proposal for value in values if value is not None and (proposal := _proposal(value, question)).value.strip()
     ]
+    if len(proposals) < 2 and not callable(question.same):  # which must see it now, while it can still fail the poll
+        return proposals
     proposals.sort(key=lambda proposal: -1 if proposal.confidence is None else -proposal.confidence)
     different: dict[str, Proposal] = {}
     for proposal in proposals:
@@ -126,16 +128,20 @@ def _ranked(values: Sequence[object], question: Question) -> list[Proposal]:
 
 def _proposal(given: object, question: Question) -> Proposal:
     value, confidence = (given.value, given.confidence) if isinstance(given, Proposal) else (given, None)
-    # A whole number has one spelling. A float here is more likely a score, or a confidence that was not wrapped.
-    is_whole = isinstance(value, Integral | Decimal) and not isinstance(value, bool) and question is not CATEGORIES
-    if is_whole or (question.same == "number" and isinstance(value, float) and math.isfinite(value)):
-        value = str(value)
     if not isinstance(value, str):
-        raise PollError(f"a value must be text or a `Proposal`, not a {type(value).__name__}")
+        value = _number_as_text(value, question)
     if len(value) > LONGEST_VALUE:
         raise PollError(f"a value has {len(value):,} characters; the limit is {LONGEST_VALUE:,}", refused_request=True)
     text = value.encode(errors="replace").decode().replace("\0", "")  # so that any file can hold it
     return Proposal(text, None if confidence is None else _number(confidence, "confidence"))
+
+
+def _number_as_text(value: object, question: Question) -> str:
+    """A whole number has one spelling. A float is more likely a score, or a confidence that was not wrapped."""
+    is_whole = isinstance(value, Integral | Decimal) and not isinstance(value, bool) and question is not CATEGORIES
+    if is_whole or (question.same == "number" and isinstance(value, float) and math.isfinite(value)):
+        return str(value)
+    raise PollError(f"a value must be text or a `Proposal`, not a {type(value).__name__}")
 
 
 def _number(value: object, what: str) -> float:

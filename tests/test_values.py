@@ -12,6 +12,7 @@ import pytest
 
 import askworld
 from askworld.core.answer import OUTSIDE_RANGE
+from askworld.core.recording import training_labels
 from tests.firms import INDUSTRIES, PREDICATES, Firms, are_right, model, queries, recording, said, truth
 
 VALUES = ("industry", "ceo")
@@ -205,6 +206,41 @@ def test_a_label_outside_the_choices_names_its_line(tmp_path):
     with pytest.raises(askworld.DataError, match=r"line 3: .*'Sofware'; did you mean 'Software'"):
         askworld.record(tmp_path / "labels.csv", tmp_path / "out", resources=Firms().resources, predicates=PREDICATES)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_recording_without_values_replays_them_as_unknown(tmp_path):
+    askworld.record(queries(20, predicates=["listed"]), tmp_path, resources=Firms().resources)
+    answers = askworld.batch(model(), queries(3), replay=tmp_path).answers
+    assert [answer.value is None for answer in answers] == [True, True, False]
+
+
+def test_values_that_the_recording_does_not_declare_are_not_replayed():
+    tables = {name: recording() / f"{name}.csv" for name in ("resources", "responses")}
+    undeclared = askworld.read_recording(tables | {"labels": queries(9, "l", ["listed"])})
+    with pytest.raises(askworld.DataError, match=r"'ceo' takes a value in the model, but .*predicates\.csv"):
+        undeclared.aligned(model().catalog)
+
+
+@pytest.mark.parametrize(
+    ("said", "warning"),
+    [
+        (lambda *_: None, "no resource proposed a value for 'ceo'"),
+        (lambda _, predicate, firm: f"Dr {truth(predicate, firm)}", "no value proposed for 'ceo' is the same as"),
+        (lambda opinion, *_: opinion, "of 'industry' have no training label, so they may never be answered: Media"),
+    ],
+)
+def test_training_warns_of_values_that_it_cannot_learn(tmp_path, caplog, said, warning):
+    firms = Firms()
+    firms.broken["cheap"] = said
+    predicates = PREDICATES | {"industry": [*INDUSTRIES, "Media"]}
+    askworld.record(queries(90), tmp_path, resources=firms.resources[:1], predicates=predicates)
+    training_labels(askworld.read_recording(tmp_path))
+    assert warning in caplog.text
+
+
+def test_sound_labels_bring_no_warning(caplog):
+    training_labels(askworld.read_recording(recording()))
+    assert not caplog.text
 
 
 def test_the_users_own_function_says_what_is_the_same(tmp_path):

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from functools import cached_property
 from hashlib import blake2b
 from typing import Final, Literal, Self
@@ -46,7 +46,8 @@ class Question:
     Args:
         answers: From 2 to 1,000 choices, or "any" if sources propose the value.
         same: "text" ignores case, surrounding space and Unicode form; "exact" ignores nothing; "number" also takes
-            1,000 and 1e3 for the same. Or a function from a value to a key, whose `str` is compared.
+            1,000 and 1e3 for the same. Or a function from a value to a key: text, a number, or a tuple or set
+            of those. Any other key is compared by its `str`.
         keys: What such a function gave for some values, as a recording or a model keeps it.
 
     Raises:
@@ -68,6 +69,7 @@ class Question:
             raise ConfigError(f'there must be 2 to {MOST_CHOICES:,} choices, not {len(self.answers):,}; or use "any"')
         if strays := [each for each in self.answers if not (isinstance(each, str) and each.strip())]:
             raise ConfigError(f"a choice must be text that is not blank, not {strays[0]!r}")
+        check_length(max(self.answers, key=len))
         object.__setattr__(self, "answers", tuple(self.answers))
         if len(self.choices) < len(self.answers):
             kept = list(self.choices.values())
@@ -85,9 +87,12 @@ class Question:
         return OWN_FUNCTION if callable(self.same) else self.same
 
     def key(self, value: str) -> str:
-        """Text that is equal for values that are the same. Raises `ConfigError` if the user's function is needed."""
+        """Text that is equal for values that are the same. Raises `ConfigError` if the user's function gives none."""
         if callable(self.same):
-            return str(self.same(value))
+            try:
+                return _key_text(self.same(value))
+            except Exception as error:
+                raise ConfigError(f"the function `same` raised {type(error).__name__} for {value!r:.80}") from error
         if self.same == "exact":
             return value
         if self.same == OWN_FUNCTION:
@@ -123,6 +128,21 @@ class Question:
     def load(cls, state: State) -> Self:
         """Rebuild it from its `state`."""
         return cls(**state)
+
+
+def _key_text(key: object) -> str:
+    """The same for equal keys, in any process. `str` is not: it orders a set by chance, and tells 1 from 1.0."""
+    if isinstance(key, int | float | Decimal):
+        return str(Decimal(key).normalize(Context(prec=MAX_PREC)) or 0)
+    if isinstance(key, set | frozenset):
+        return str(sorted(map(_key_text, key)))
+    return str(list(map(_key_text, key)) if isinstance(key, tuple | list) else key)
+
+
+def check_length(value: str) -> None:
+    """Refuse a value that no recording could hold."""
+    if len(value) > LONGEST_VALUE:
+        raise ConfigError(f"a value has {len(value):,} characters; the limit is {LONGEST_VALUE:,}")
 
 
 # How the values of any other predicate compare. They are categories, whose meaning training learns.

@@ -213,11 +213,17 @@ class Recording:
         features = np.array(
             [own.feature_numbers.get(Feature(polls[poll], *rest), -1) for poll, *rest in catalog.features], np.intp
         )
-        for name in set(own.predicates).intersection(catalog.predicates):
+        for name in sorted({*own.predicates, *(each.predicate for each in own.features)} & {*catalog.predicates}):
             recorded, asked = own.questions.get(name), catalog.questions.get(name)
+            if asked and not recorded:
+                raise DataError(
+                    f"predicate {name!r} takes a value in the model, but is not in the recording's predicates.csv"
+                )
             if (recorded or asked) and not (recorded and asked and recorded.asks_as(asked)):
                 raise DataError(f"predicate {name!r} takes other answers in the recording than in the model")
         values = self.values
+        if values is None and catalog.questions:
+            values = RecordedValues([""], np.array([NO_VALUE]), np.zeros((len(self.instances), 0), dtype=np.intp))
         if values is not None:
             columns = [own.value_columns.get(feature, -1) for feature in features[catalog.value_features].tolist()]
             values = values._replace(proposed=_columns(values.proposed, np.array(columns, np.intp), 0))  # type: ignore[arg-type]
@@ -269,12 +275,33 @@ def training_labels(recording: Recording) -> Recording:
     check_labels(data)
     if not data.polls_listed:
         log.warning("the recording has no polls.csv, so every poll counts as made, in its declared seconds")
+    _warn_of_unteachable_values(data)
     catalog = data.catalog
     taught = [catalog.predicates[number] for number in sorted(set(data.labels.predicate.tolist()))]
     if untaught := sorted(set(catalog.predicates).difference(taught)):
         log.warning("left out, as they have no training labels: %s", listed(untaught))
         return data.aligned(catalog.with_predicates(taught))
     return data
+
+
+def _warn_of_unteachable_values(data: Recording) -> None:
+    """Such a model would train without a fault, and then be wrong."""
+    catalog, labels = data.catalog, data.labels
+    about = np.array([catalog.features[feature].predicate for feature in catalog.value_features], dtype=str)
+    for number in np.unique(labels.predicate[catalog.takes_value[labels.predicate]]).tolist():
+        name, own = catalog.predicates[number], labels.predicate == number
+        choices, codes = catalog.questions[name].choices, data.label_codes[own]
+        if missing := sorted(choices[code] for code in choices.keys() - set(codes.tolist())):
+            log.warning(
+                "these choices of %r have no training label, so they may never be answered: %s", name, listed(missing)
+            )
+        proposed = data.value_codes(labels.instance[own])[:, about == name]
+        if not proposed.any():
+            log.warning("no resource proposed a value for %r; check their settings, and the name's spelling", name)
+        elif not (choices or (proposed == codes[:, None]).any()):
+            log.warning(
+                "no value proposed for %r is the same as its label; check how both are written, and `same`", name
+            )
 
 
 def check_labels(data: Recording) -> None:

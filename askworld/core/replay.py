@@ -134,7 +134,7 @@ class Replay:
     def _candidates(self, query: int) -> list[Candidate]:
         catalog, values = self.recording.catalog, self.recording.values
         choices = catalog.questions[catalog.predicates[self.predicate[query]]].choices
-        assert values is not None
+        assert values is not None  # see `Recording.aligned`
         each = (part[query].tolist() for part in (*self.candidates, self.proposers))
         return [
             Candidate(choices.get(code) or values.texts[values.proposed[self.instance[query], column]], probability)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from askworld.core.errors import ConfigError, unknown
-from askworld.core.question import Question
+from askworld.core.question import Question, check_length
 from askworld.data.cells import RowBlock, appearance, yes_or_no
 from askworld.data.tables import Table, TableSource
 
@@ -30,9 +30,7 @@ def read_labels(source: TableSource, questions: Mapping[str, Question] | None = 
     spellings = {predicate_key(name): name for name in questions}
     for block in table.kept_blocks():
         predicates = block.names("predicate", required=True)
-        for name in dict.fromkeys(predicates):
-            if (usual := spellings.setdefault(predicate_key(name), name)) != name:
-                raise block.error(predicates.index(name), two_spellings("predicate", name, usual))
+        check_spellings(block, predicates, spellings)
         splits = [split.casefold() for split in block.names("split")]
         if strays := [row for row, split in enumerate(splits) if split not in TEST_SPLITS | TRAIN_SPLITS]:
             raise block.error(strays[0], f"split is {splits[strays[0]]!r}; write train or test, or leave it blank")
@@ -71,6 +69,7 @@ def _truths(block: RowBlock, predicates: list[str], questions: Mapping[str, Ques
             truths.append(flag)
             continue
         try:
+            check_length(cell)
             code = question.code(cell)
         except ConfigError as error:
             raise block.error(row, str(error)) from None
@@ -78,6 +77,13 @@ def _truths(block: RowBlock, predicates: list[str], questions: Mapping[str, Ques
             raise block.error(row, f"for {predicate}, {unknown('choice', cell, question.answers)}")
         truths.append(question.choices.get(code, cell))
     return truths
+
+
+def check_spellings(block: RowBlock, predicates: list[str], spellings: dict[str, str]) -> None:
+    """Refuse a second spelling of a predicate. `spellings`, by `predicate_key`, gains the new names."""
+    for name in dict.fromkeys(predicates):
+        if (usual := spellings.setdefault(predicate_key(name), name)) != name:
+            raise block.error(predicates.index(name), two_spellings("predicate", name, usual))
 
 
 def predicate_key(name: str) -> str:

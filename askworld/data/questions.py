@@ -5,14 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from askworld.core.errors import ConfigError, DataError
 from askworld.core.question import OWN_FUNCTION, Question
+from askworld.data.labels import check_spellings
 from askworld.data.tables import Table, TableSource
 
 PREDICATES_HEADER = ("predicate", "answer", "same")
 KEYS_HEADER = ("predicate", "value", "key")  # what the user's function `same` gave, since a recording holds no code
 
 
-def read_questions(tables: Mapping[str, TableSource]) -> dict[str, Question]:
-    """From a recording's tables `predicates` and `keys`, if it has them."""
+def read_questions(
+    tables: Mapping[str, TableSource], declared: Mapping[str, Question] | None = None
+) -> dict[str, Question]:
+    """From a recording's tables `predicates` and `keys`, if it has them. One that is `declared` replaces its own."""
     if "predicates" not in tables:
         return {}
     keys: defaultdict[str, dict[str, str]] = defaultdict(dict)
@@ -22,18 +25,22 @@ def read_questions(tables: Mapping[str, TableSource]) -> dict[str, Question]:
     table = Table(tables["predicates"], PREDICATES_HEADER[:2], PREDICATES_HEADER[2:])
     answers: defaultdict[str, dict[str, None]] = defaultdict(dict)
     rules: dict[str, str] = {}
+    spellings: dict[str, str] = {}
     for block in table.blocks():
         columns = block.names("predicate", required=True), block.text("answer"), block.names("same")
+        check_spellings(block, columns[0], spellings)
         for row, (name, answer, rule) in enumerate(zip(*columns, strict=True)):
             answers[name][answer if answer.strip() else ""] = None
             if "" in answers[name] and len(answers[name]) > 1:
                 raise block.error(row, f"{name!r} has choices, and also a blank answer, which stands for any value")
             if rule and rules.setdefault(name, rule.casefold()) != rule.casefold():
                 raise block.error(row, f"same is {rule!r}, but was {rules[name]!r} on an earlier row of {name!r}")
-    questions = {}
+    questions, declared = {}, declared or {}
     for name, given in answers.items():
         try:
-            questions[name] = Question("any" if "" in given else list(given), rules.get(name, "text"), keys[name])
+            questions[name] = declared.get(name) or Question(
+                "any" if "" in given else list(given), rules.get(name, "text"), keys[name]
+            )
         except ConfigError as error:
             raise DataError(f"{table.name}: predicate {name!r}: {error}") from None
     return questions

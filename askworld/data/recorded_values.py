@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from askworld.core.arrays import Floats, Ints
-from askworld.core.errors import ConfigError
-from askworld.core.question import CATEGORIES, LONGEST_VALUE, MOST_PROPOSALS, NO_VALUE, Question
+from askworld.core.question import CATEGORIES, MOST_PROPOSALS, NO_VALUE, Question, check_length
 
 
 class ValueNumbers(dict[tuple[str, str], int]):
@@ -20,8 +19,7 @@ class ValueNumbers(dict[tuple[str, str], int]):
         predicate, text = key
         if not text.strip():
             return self.setdefault(key, 0)
-        if len(text) > LONGEST_VALUE:
-            raise ConfigError(f"a value has {len(text):,} characters; the limit is {LONGEST_VALUE:,}")
+        check_length(text)
         self.codes.append(self._questions.get(predicate, CATEGORIES).code(text))
         self.texts.append(text)
         return self.setdefault(key, len(self.texts) - 1)

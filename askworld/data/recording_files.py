@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from askworld.core.errors import DataError, unknown
+from askworld.core.question import Question
 from askworld.core.recording import Recording
 from askworld.core.resource import Cost, Terms
 from askworld.core.status import NOT_MADE, STATUS_NAMES
 from askworld.data.cells import FLAGS
 from askworld.data.files import PathLike
-from askworld.data.questions import KEYS_HEADER, PREDICATES_HEADER, key_rows, predicate_rows
+from askworld.data.questions import KEYS_HEADER, PREDICATES_HEADER, key_rows, predicate_rows, read_questions
 from askworld.data.recording_reader import DRAWN_HEADER, RecordingReader
 from askworld.data.recording_reader import POLLS_HEADER as POLLS_HEADER
 from askworld.data.recording_reader import RESPONSES_HEADER as RESPONSES_HEADER
@@ -44,13 +45,20 @@ def read_recording(source: RecordingSource) -> Recording:
     """
     if isinstance(source, Recording):
         return source
-    tables = find_tables(Path(source)) if isinstance(source, str | os.PathLike) else source
+    if isinstance(source, str | os.PathLike):
+        return read_tables(find_tables(Path(source)), str(source))
+    return read_tables(source, "this")
+
+
+def read_tables(
+    tables: Mapping[str, TableSource], where: str, questions: Mapping[str, Question] | None = None
+) -> Recording:
+    """The recording that these tables make. `questions` take the place of its own."""
     if missing := [name for name in ("resources", "responses") if name not in tables]:
-        where = source if isinstance(source, str | os.PathLike) else "this"
         raise DataError(f"{where} is not a recording: it has no {missing[0]}.csv")
     if strays := [name for name in tables if name not in TABLES]:
         raise DataError(unknown("table", strays[0], TABLES))
-    return RecordingReader(tables, read_resources(tables["resources"])).recording()
+    return RecordingReader(tables, read_resources(tables["resources"]), questions or read_questions(tables)).recording()
 
 
 def find_tables(folder: Path) -> dict[str, Path]:

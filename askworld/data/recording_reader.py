@@ -13,12 +13,12 @@ from askworld.core.billing import Billing
 from askworld.core.catalog import VALUE_SIGNALS, Catalog, Feature, Poll
 from askworld.core.costs import Costs, declared_prices
 from askworld.core.errors import ConfigError, DataError, unknown
+from askworld.core.question import Question
 from askworld.core.recording import Labels, RecordedValues, Recording, measured_latency
 from askworld.core.resource import Terms
 from askworld.core.status import NOT_MADE, OK, STATUS_NAMES
 from askworld.data.cells import RowBlock, appearance
 from askworld.data.labels import LABEL_COLUMNS, Label, predicate_key, read_labels, two_spellings
-from askworld.data.questions import read_questions
 from askworld.data.recorded_values import ValueNumbers, ranked
 from askworld.data.tables import Table, TableSource
 
@@ -48,9 +48,10 @@ def _numbered(keys: Iterable[Key], numbers: defaultdict[Key, int]) -> Ints:
 class RecordingReader:
     """Numbers the names as it meets them, then lays the long tables out as dense arrays."""
 
-    def __init__(self, tables: Mapping[str, TableSource], resources: dict[str, Terms]) -> None:
-        self.resources = resources
-        self.questions = read_questions(tables)
+    def __init__(
+        self, tables: Mapping[str, TableSource], resources: dict[str, Terms], questions: Mapping[str, Question]
+    ) -> None:
+        self.resources, self.questions = resources, questions
         self.labels = read_labels(tables["labels"], self.questions) if "labels" in tables else []
         named = {*self.questions, *(label.predicate for label in self.labels)}
         self.spellings = {predicate_key(name): name for name in named}
@@ -176,7 +177,9 @@ class RecordingReader:
         labelled_about = _numbered((label.predicate for label in self.labels), predicates)
         about = _numbered((key[1] for key in keys), predicates)
         kind = np.full((len(self.instances), len(predicates)), IRRELEVANT, dtype=np.int8)
-        kind[self.label_instances[:, None], np.unique(labelled_about)] = UNLABELLED
+        # A predicate that takes a value is never asked about for another's sake, so its absence shows nothing.
+        yes_no = labelled_about[[label.predicate not in self.questions for label in self.labels]]
+        kind[self.label_instances[:, None], np.unique(yes_no)] = UNLABELLED
         kind[self.label_instances, labelled_about] = [IRRELEVANT if label.truth else FALSE for label in self.labels]
         seen = np.zeros((len(keys), 3))
         for instance, column, _ in entries:

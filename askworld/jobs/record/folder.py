@@ -9,6 +9,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import IO
@@ -24,7 +25,7 @@ from askworld.core.question import OWN_FUNCTION, Proposal, Question, with_functi
 from askworld.core.recording import Recording
 from askworld.core.resource import Terms
 from askworld.core.status import NOT_MADE, OK
-from askworld.data.cells import RowBlock
+from askworld.data.cells import RowBlock, yes_or_no
 from askworld.data.files import naming, replacing
 from askworld.data.labels import Label, read_labels
 from askworld.data.questions import KEYS_HEADER, PREDICATES_HEADER, key_rows, predicate_rows, read_questions
@@ -34,8 +35,8 @@ from askworld.data.recording_files import (
     RESOURCES_HEADER,
     RESPONSES_HEADER,
     find_tables,
-    read_recording,
     read_resources,
+    read_tables,
     resource_rows,
 )
 from askworld.data.recording_reader import DRAWN_HEADER, read_drawn, read_fields
@@ -72,19 +73,20 @@ class RecordingFolder:
         if (path / UNFINISHED).exists():
             self._repair()
         self._tables = find_tables(path)
-        recorded = read_questions(self._tables)
+        recorded = read_questions(self._tables, declared)
         self.questions = with_functions(recorded, declared)
-        self._write_keys(recorded)  # which a run that was killed left out
-        self.labels = read_labels(self._tables["labels"], self.questions) if "labels" in self._tables else []
+        # With no list of choices, since this run may correct the labels of one that is no longer declared.
+        lenient = {name: replace(question, answers="any") for name, question in self.questions.items()}
+        self.labels = read_labels(self._tables["labels"], lenient) if "labels" in self._tables else []
+        for name in sorted(declared.keys() - recorded):
+            if {yes_or_no(str(label.truth)) is None for label in self.labels if label.predicate == name} == {False}:
+                raise DataError(f"predicate {name!r} was recorded as yes/no; give the new question another name")
         self.drawn = read_drawn(self.labels, self._tables.get("drawn"))
         self.resources = read_resources(self._tables["resources"]) if "resources" in self._tables else {}
         listing = "polls" if "polls" in self._tables else "responses"
         started = listing in self._tables and next(self._table(listing).blocks(), None) is not None
-        self.recording: Recording | None = read_recording(path) if started else None
+        self.recording = read_tables(self._tables, str(path), lenient) if started else None
         self._discarded: set[str] = set()
-        was_yes_no = set(self.recording.catalog.predicates).difference(recorded) if self.recording else set()
-        if names := sorted(was_yes_no.intersection(declared)):
-            raise DataError(f"predicate {names[0]!r} was recorded as yes/no; give the new question another name")
 
     def discard(self, resource: str) -> None:
         """Forget a resource's polls. The files change only in `describe`."""
@@ -139,7 +141,7 @@ class RecordingFolder:
             for instance, predicate, truth, test, own in labels
         )
         write_table(self._file("labels"), (*LABELS_HEADER, *notes), labelled)
-        self._write_keys(self.questions)
+        self._write_keys()
 
     @contextmanager
     def appending(self, is_due: Callable[[str, str, str], bool]) -> Iterator[PollLog]:
@@ -154,7 +156,7 @@ class RecordingFolder:
             os.fsync(responses.fileno())
             os.fsync(polls.fileno())
         (self.path / UNFINISHED).unlink()
-        self._write_keys(self.questions)
+        self._write_keys()
 
     def _file(self, name: str) -> Path:
         return self._tables.get(name, self.path / f"{name}.csv")
@@ -163,11 +165,11 @@ class RecordingFolder:
         header = {"responses": RESPONSES_HEADER, "polls": POLLS_HEADER, "resources": RESOURCES_HEADER}[name]
         return Table(self._file(name), ("resource",), header)
 
-    def _write_keys(self, stored: Mapping[str, Question]) -> None:
+    def _write_keys(self) -> None:
         """Keep what the user's functions make of every value, so that training needs none of them."""
-        if not (own := {name: self.questions[name] for name, each in stored.items() if each.rule == OWN_FUNCTION}):
+        if not (own := {name: each for name, each in self.questions.items() if each.rule == OWN_FUNCTION}):
             return
-        values = {(name, each): None for name in own for each in (*own[name].choices.values(), *stored[name].keys)}
+        values = {(name, each): None for name in own for each in own[name].choices.values()}
         tables = find_tables(self.path)
         for name, column in ("labels", "label"), ("responses", "value"):
             for block in Table(tables[name], ("predicate",), (column,)).blocks() if name in tables else ():

@@ -18,7 +18,7 @@ from askworld.data.files import PathLike
 from askworld.data.labels import Label, read_labels
 from askworld.data.tables import Table, TableSource
 from askworld.jobs.record.folder import RecordingFolder, locked
-from askworld.jobs.record.labels import certifiable, fields_of, merged
+from askworld.jobs.record.labels import certifiable, check_choices, fields_of, merged
 from askworld.jobs.record.negatives import drawn_negatives, triples_of, without_known_facts
 from askworld.jobs.record.plan import RecordPlan, updated_terms
 from askworld.jobs.record.polling import PlanRunner, PollCounts
@@ -131,6 +131,7 @@ def _discard(folder: RecordingFolder, names: Collection[str], sources: Sequence[
 
 def _all_labels(folder: RecordingFolder, given: list[Label], splits_given: bool, notes: list[str]) -> list[Label]:
     labels = merged(folder.labels, given, splits_given=splits_given)
+    check_choices(labels, folder.questions)
     if corrected := sum(old != new for old, new in zip(folder.labels, labels, strict=False)):
         notes.append(f"{corrected:,} of the recording's labels change to what the new table says.")
     return labels

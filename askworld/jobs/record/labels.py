@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from askworld.certify.bound import what_labels_certify, what_value_labels_certify
 from askworld.core.errors import DataError
 from askworld.core.query import NO_FIELDS
+from askworld.core.question import Question
 from askworld.core.recording import check_both_classes
 from askworld.data.cells import Fields, column_key
 from askworld.data.labels import Label, predicate_key, two_spellings
@@ -21,6 +22,17 @@ def merged(recorded: Iterable[Label], given: Iterable[Label], *, splits_given: b
         test = label.test if splits_given else earlier.test
         labels[label.instance, label.predicate] = earlier._replace(truth=label.truth, test=test)
     return list(labels.values())
+
+
+def check_choices(labels: Iterable[Label], questions: Mapping[str, Question]) -> None:
+    """Refuse a recorded label whose choice is no longer declared."""
+    for instance, predicate, truth, *_ in labels:
+        question = questions.get(predicate)
+        if question and question.choices and question.code(str(truth)) not in question.choices:
+            raise DataError(
+                f"in the recording, the label of {predicate}({instance!r}) is {truth!r}, which is not one of the"
+                " choices; give that instance a new label, or remove it from the recording's labels.csv"
+            )
 
 
 def certifiable(labels: list[Label], precision: tuple[float, float] | None, *, is_relation: bool) -> list[str]:

@@ -201,6 +201,13 @@ def test_other_choices_than_the_models_are_refused():
         askworld.open(model(), resources=Firms().resources, predicates={"industry": [*INDUSTRIES, "Media"]})
 
 
+def test_labels_of_only_one_choice_are_refused(tmp_path):
+    labels = queries(60, predicates=["industry"]).query("label == 'Retail'")
+    askworld.record(labels, tmp_path, resources=Firms().resources, predicates=PREDICATES)
+    with pytest.raises(askworld.DataError, match="every training label of 'industry' is 'Retail'"):
+        askworld.train(tmp_path)
+
+
 def test_a_label_outside_the_choices_names_its_line(tmp_path):
     (tmp_path / "labels.csv").write_text("instance,predicate,label\na,industry, retail\nb,industry,Sofware\n")
     with pytest.raises(askworld.DataError, match=r"line 3: .*'Sofware'; did you mean 'Software'"):

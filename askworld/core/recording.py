@@ -275,7 +275,7 @@ def training_labels(recording: Recording) -> Recording:
     check_labels(data)
     if not data.polls_listed:
         log.warning("the recording has no polls.csv, so every poll counts as made, in its declared seconds")
-    _warn_of_unteachable_values(data)
+    _check_values(data)
     catalog = data.catalog
     taught = [catalog.predicates[number] for number in sorted(set(data.labels.predicate.tolist()))]
     if untaught := sorted(set(catalog.predicates).difference(taught)):
@@ -284,13 +284,17 @@ def training_labels(recording: Recording) -> Recording:
     return data
 
 
-def _warn_of_unteachable_values(data: Recording) -> None:
-    """Such a model would train without a fault, and then be wrong."""
+def _check_values(data: Recording) -> None:
+    """Refuse a choice with labels of one class, and warn of anything else that the model could not learn."""
     catalog, labels = data.catalog, data.labels
     about = np.array([catalog.features[feature].predicate for feature in catalog.value_features], dtype=str)
     for number in np.unique(labels.predicate[catalog.takes_value[labels.predicate]]).tolist():
         name, own = catalog.predicates[number], labels.predicate == number
         choices, codes = catalog.questions[name].choices, data.label_codes[own]
+        if choices and (codes == codes[0]).all():
+            raise DataError(
+                f"every training label of {name!r} is {choices[codes[0]]!r}; at least two choices are needed"
+            )
         if missing := sorted(choices[code] for code in choices.keys() - set(codes.tolist())):
             log.warning(
                 "these choices of %r have no training label, so they may never be answered: %s", name, listed(missing)

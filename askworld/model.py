@@ -39,6 +39,7 @@ class Model:
     held_out: HeldOutEpisodes
     expected: ExpectedResponses
     label_sample: Sequence[int] = ()  # some of the training labels' `label_hashes`
+    reference: str | None = None  # the resource that gave its labels, so that a precision is agreement with that
 
     def save(self, path: PathLike) -> None:
         """Write the model to `path` atomically. Raises `ModelError` if its policy cannot be stored."""
@@ -50,6 +51,7 @@ class Model:
             "calibration": self.held_out.state(),
             "expected": self.expected.state(),
             "label_sample": list(self.label_sample),
+            "reference": self.reference,
         }
         write_archive(path, "model", FORMAT_VERSION, state)
 
@@ -69,7 +71,8 @@ class Model:
                 expected = ExpectedResponses.load(state["expected"], catalog)
             else:
                 expected = ExpectedResponses.from_version_1(state["policy"], catalog)
-            model = cls(state["agent"], catalog, state["latency"], policy, held_out, expected, state["label_sample"])
+            labels = state["label_sample"], state.get("reference")
+            model = cls(state["agent"], catalog, state["latency"], policy, held_out, expected, *labels)
             model._rehearse()
         except PluginError as error:
             raise ModelError(f"{path} needs an agent's plugin: {error}") from error

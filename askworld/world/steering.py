@@ -1,5 +1,6 @@
 """What adapts to traffic: the pace of spending, the check for changed resources, and the verdicts."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple
@@ -18,6 +19,8 @@ from askworld.world.pace import SpendPacer
 
 MOST_PACERS = 256
 
+log = logging.getLogger("askworld")
+
 
 class Steering:
     """Follows the queries of one batch, or of one open world. The same calls give the same results."""
@@ -28,6 +31,7 @@ class Steering:
         self.verdicts = VerdictMaker(model.catalog, model.held_out, resources)
         prior = model.held_out.prior(model.catalog)
         self.monitor = ChangeMonitor(model.catalog, model.expected, prior)
+        self._reference_to_name = model.reference
         self._pacers = LRUCache[str, SpendPacer](MOST_PACERS)
         # Told the aim of a caller that leaves money unspent, and how much.
         self.on_spare: Callable[[float, float], None] = lambda *_: None
@@ -37,6 +41,11 @@ class Steering:
         number, mean_spend = self.catalog.predicate_number(predicate), min(mean_spend, budget.mean_spend)
         limits = self._asked(budget, mean_spend)
         if budget.precision:
+            if self._reference_to_name:
+                log.warning(
+                    "this model's precision is agreement with %r, which gave its labels", self._reference_to_name
+                )
+                self._reference_to_name = None
             if all(self.verdicts.uncertified(limits, budget, number)):
                 return limits._replace(max_spend=0.0, mean_spend=math.inf)  # no response could lead to a verdict
             limits = self.verdicts.settling(limits, budget, number)

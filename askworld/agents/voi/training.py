@@ -26,7 +26,7 @@ FIRST_ROUNDS, LATER_ROUNDS = 3, 16
 GAIN_STEPS_PER_POLL, FEWEST_GAIN_STEPS, MOST_GAIN_STEPS = 120, 300, 1200
 TRIAL_QUERIES, HURRIED_TRIAL_QUERIES = 4000, 600
 SEARCH_QUERIES = 2000
-NO_HURRY = 1e9  # seconds
+ANY_MEAN_SPEND = 1e300  # a policy with a fixed rate asks only whether there is one
 
 
 def train_voi(recording: Recording, seed: int) -> Trained:
@@ -60,8 +60,10 @@ def _search_settings(policy: VoiPolicy, data: TrainingSet) -> list[Setting]:
     sample, informed = data.recording.subset(rows), data.informed(policy.integrator, rows)
     catalog, stakes = sample.catalog, policy.stakes[sample.labels.predicate]
 
+    usual = Limits(max(DEFAULT_DEADLINE, 3 * sample.costs.slowest), mean_spend=ANY_MEAN_SPEND)
+
     def trial(rate: float, markups: Floats) -> Setting:
-        result = replay(replace(policy, exchange=ExchangeRates.fixed(rate, markups)), sample, Limits(NO_HURRY))
+        result = replay(replace(policy, exchange=ExchangeRates.fixed(rate, markups)), sample, usual)
         right = np.where(result.says_yes, informed.belief, 1 - informed.belief) - ~result.responded * UNKNOWN_LOSS / 2
         if informed.candidates is not None:
             chosen = (informed.candidates.code == result.candidates.code[:, :1]) * informed.candidates.probability
@@ -84,9 +86,10 @@ def _measure_exchange(
     for row, deadline in zip(spends, deadlines, strict=True):
         size = (TRIAL_QUERIES if deadline == deadlines[-1] else HURRIED_TRIAL_QUERIES) // len(folds)
         samples = [fold.subset(np.arange(min(len(fold), size))) for fold in folds]
+        limits = Limits(deadline, mean_spend=ANY_MEAN_SPEND)
         for place, setting in enumerate(settings):
             fixed = (replace(each, exchange=ExchangeRates.fixed(setting.rate, setting.markups)) for each in policies)
-            runs = [replay(policy, sample, Limits(deadline)) for policy, sample in zip(fixed, samples, strict=True)]
+            runs = [replay(policy, sample, limits) for policy, sample in zip(fixed, samples, strict=True)]
             row[place] = np.concatenate([run.spent for run in runs]).mean()
     rates, markups = np.array([each.rate for each in settings]), np.array([each.markups for each in settings])
     return ExchangeRates(

@@ -3,6 +3,8 @@
 All integrate by the weighted vote, and choose their settings for each budget on the training labels.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from askworld.agents.baselines.cascade import Cascade
@@ -27,16 +29,28 @@ def point(run):
     return float(run.spent.mean()), float(np.mean([a == texts[b] for a, b in zip(answers, labels.text, strict=True)]))
 
 
-def mean_spends(policy, train):
-    """Rising to a little over what the policy spends with no budget, in steps of about 12%."""
+def sweep(policy, train, run):
+    """`run(mean_spend)`, which starts with a spend and an accuracy, from little to more than the policy can spend.
+
+    Steps are about 17%. Where the curve bends towards its best they are 4%, as lines between points cut the corner.
+    """
     most = replay(policy, train.subset(np.arange(min(len(train), 2000))), Limits(NO_HURRY)).spent.mean()
-    return np.geomspace(most / 25, most * 1.1, 30)
+    found = {spend: run(spend) for spend in np.geomspace(most / 25, most * 1.1, 22).tolist()}
+    for _ in range(2):
+        best = max(each[1] for each in found.values())
+        for low, high in pairwise(sorted(found)):
+            if found[low][1] + 0.002 < found[high][1] > best - 0.02:
+                found[middle] = run(middle := (low * high) ** 0.5)
+    return found
 
 
 def swept(policy, train, test):
     """The curve of a policy that can aim at a mean spend."""
-    spends = [*mean_spends(policy, train), np.inf]
-    return [point(replay(policy, test, Limits(NO_HURRY, mean_spend=spend))) for spend in spends]
+
+    def run(spend):
+        return point(replay(policy, test, Limits(NO_HURRY, mean_spend=spend)))
+
+    return [*sweep(policy, train, run).values(), run(np.inf)]
 
 
 def tuned_cascade(train, test, seed):

@@ -8,6 +8,7 @@ peers, and AskWorld with few labels, are replayed and scored by the same rule. D
 
 import json
 import shutil
+from operator import itemgetter
 from pathlib import Path
 from statistics import fmean, geometric_mean
 from tempfile import TemporaryDirectory
@@ -16,7 +17,7 @@ import numpy as np
 import pandas as pd
 from quality_tables import OURS, curves_of, reaching, slowest_training, spend_to_reach, table
 from refereed import Refereed, measure_all, options, peer_curves, some_labels, trained
-from value_peers import PEERS, mean_spends, swept
+from value_peers import PEERS, sweep, swept
 
 import askworld
 from askworld.core.agent import FOLDS
@@ -78,8 +79,10 @@ def measure(arguments, keep, folder, seed):
         model, found["training"] = trained(folder, stem, seed)
         run = Refereed(arguments.referee, folder, recording, model, Path(scratch))
         found["free"] = run()
-        found["sweep"] = [run(mean_spend=float(spend)) for spend in mean_spends(model.policy, train)]
-        found["curves"][OURS] = [(each["mean_spend"], each["accuracy"]) for each in (*found["sweep"], found["free"])]
+        figures = itemgetter("mean_spend", "accuracy", "calibration_error")
+        points = sweep(model.policy, train, lambda spend: figures(run(mean_spend=spend))).values()
+        found["curves"][OURS] = [each[:2] for each in (*points, figures(found["free"]))]
+        found["worst_calibration"] = max(each[2] or 0 for each in points)
         found["precision"], found["hindsight"] = run(precision=PRECISION), coverage_in_hindsight(run)
     found["few"][OURS] = swept(askworld.train(few, seed=seed).policy, few, test)
     return found
@@ -110,16 +113,16 @@ def own_rows(results):
         accuracy, spend, error = (
             fmean(seed["free"][key] for seed in seeds) for key in ("accuracy", "mean_spend", "calibration_error")
         )
-        errors = np.mean([[run["calibration_error"] or 0 for run in seed["sweep"]] for seed in seeds], axis=0)
-        calibration = f"{error:.3f}", f"{errors.max():.3f}"
+        calibration = f"{error:.3f}", f"{fmean(seed['worst_calibration'] for seed in seeds):.3f}"
         yield name, f"{accuracy:.3f} at {amount(spend)}", f"{best:.3f}", *calibration, slowest_training(seeds)
 
 
 def precision_rows(results):
     for name, seeds in results.items():
-        held = [seed["precision"]["precision"] or np.nan for seed in seeds]
+        held = [seed["precision"]["precision"] for seed in seeds if seed["precision"]["calls"]]
         coverage, best = fmean(seed["precision"]["coverage"] for seed in seeds), fmean(s["hindsight"] for s in seeds)
-        yield name, *(f"{figure:.3f}" for figure in (np.mean(held), np.min(held), coverage, best, best - coverage))
+        figures = min(held, default=np.nan), coverage, best, best - coverage
+        yield name, f"{len(held)} of {len(seeds)}", *(f"{figure:.3f}" for figure in figures)
 
 
 def few_label_rows(results):
@@ -144,7 +147,7 @@ def main():
     if not arguments.peers_only:
         own = ["Accuracy at spend", "Best peer's best", "Calibration error", "Worst at any budget", "Slowest training"]
         table("With no budget", ["Recording", *own], own_rows(results))
-        precise = ["Precision", "Lowest of the seeds", "Coverage", "Best in hindsight", "Short by"]
+        precise = ["Seeds with calls", "Lowest precision", "Coverage", "Best in hindsight", "Short by"]
         table(f"At a precision of {PRECISION}", ["Recording", *precise], precision_rows(results))
 
 

@@ -92,8 +92,7 @@ class Model:
 
     def with_questions(self, questions: Mapping[str, Question]) -> Self:
         """The same model, with questions that know more than its file could hold about which values are the same."""
-        old = self.catalog
-        catalog = Catalog(old.predicates, old.polls, old.features, old.resources, old.billing, questions)
+        catalog = self.catalog.replaced(questions=questions)
         expected = self.expected._replace(ranges=replace(self.expected.ranges, catalog=catalog))
         return replace(self, catalog=catalog, expected=expected)
 

@@ -12,9 +12,10 @@ from askworld.core.agent import Agent, HeldOut, Trained
 from askworld.core.checked_policy import CheckedPolicy
 from askworld.core.errors import DataError, ModelError, QueryError, listed
 from askworld.core.query import Limits
-from askworld.core.recording import Recording, training_labels
+from askworld.core.recording import Recording
 from askworld.core.replay import replay
 from askworld.data.recording_files import RecordingSource, read_recording
+from askworld.logs.support import learnable
 from askworld.model import LABELS_SAMPLED, Model, label_hashes
 from askworld.registry import registry
 
@@ -34,20 +35,21 @@ def train(recording: RecordingSource, agent: str | Agent = DEFAULT_AGENT, seed: 
         seed: The same seed gives the same model.
 
     Raises:
-        DataError: The recording cannot be read, has too few labels of a class, or has no response.
+        DataError: The recording cannot be read, has too few labels of a class, has no response, or has gaps that
+            follow something it does not show.
         ModelError: The agent's beliefs are not probabilities, or it knows only yes/no and a predicate takes a value.
         PluginError: There is no such agent.
     """
     if not 0 <= seed < 2**32:
         raise QueryError(f"seed must be from 0 to {2**32 - 1}, not {seed}")
     learner = registry().agents[agent]() if isinstance(agent, str) else agent
-    data = training_labels(read_recording(recording))
+    data, _, logged = learnable(read_recording(recording))
     if not learner.answers_values and (names := list(compress(data.catalog.predicates, data.catalog.takes_value))):
         raise ModelError(f"agent {learner.name!r} knows only yes/no, and so cannot answer {listed(names)}")
     _check_responses(data)
-    if note := data.drawn_note():
+    for note in filter(None, (data.drawn_note(), data.reference_note())):
         log.warning("%s", note)
-    return assemble(learner.name, data, learner.train(data, seed))
+    return assemble(learner.name, data, learner.train(data, seed), logged)
 
 
 def from_sb3(agent: Any, env: Any = None) -> Model:
@@ -66,14 +68,15 @@ def from_sb3(agent: Any, env: Any = None) -> Model:
     return assemble(name, task.fit.recording, Trained(policy, [HeldOut(policy, unseen) for unseen in task.unseen()]))
 
 
-def assemble(agent: str, recording: Recording, trained: Trained) -> Model:
-    """Replay a trained policy on its held-out labels, and wrap it as a model."""
+def assemble(agent: str, recording: Recording, trained: Trained, logged: Recording | None = None) -> Model:
+    """Replay a trained policy on its held-out labels, and wrap it as a model. `logged` is `Supported.logged`."""
     some_labels = recording.subset(np.arange(0, len(recording), 1 + len(recording) // LABELS_REHEARSED))
     replay(CheckedPolicy(trained.policy, agent), some_labels, Limits())
     checked = [HeldOut(CheckedPolicy(policy, agent), unseen) for policy, unseen in trained.held_out]
     held_out, sample = HeldOutEpisodes.measure(checked), label_hashes(recording)[:LABELS_SAMPLED]
-    expected = ExpectedResponses.fit(recording, trained.policy, held_out.prior(recording.catalog))
-    return Model(agent, recording.catalog, recording.latency, trained.policy, held_out, expected, sample)
+    expected = ExpectedResponses.fit(recording, trained.policy, held_out.prior(recording.catalog), logged)
+    reference = listed(recording.references()) or None
+    return Model(agent, recording.catalog, recording.latency, trained.policy, held_out, expected, sample, reference)
 
 
 def _check_responses(recording: Recording) -> None:
@@ -84,7 +87,7 @@ def _check_responses(recording: Recording) -> None:
     if np.asarray(np.isnan(recording.scores).all(axis=1))[labels.instance].all():
         raise DataError("no response about a training label holds an opinion; check the resources' settings")
     per_predicate = np.bincount(labels.predicate, minlength=len(recording.catalog.predicates))
-    for name in recording.resources:
+    for name in (name for name in recording.resources if name not in recording.catalog.gated_resources):
         polls = recording.catalog.polls_of.get(name, np.zeros(0, dtype=np.intp))
         asked = int(per_predicate @ recording.costs.allowed[:, polls].any(axis=1)) if len(polls) else len(recording)
         if (heard := answered[:, polls].any(axis=1).sum()) < FEW_ANSWERED * asked:

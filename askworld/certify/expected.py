@@ -36,11 +36,17 @@ class ExpectedResponses(NamedTuple):
     agreement: AgreementModel = NO_AGREEMENT
 
     @classmethod
-    def fit(cls, recording: Recording, policy: Policy, prior: Floats) -> Self:
-        """`prior` is each predicate's share of yes, as the change test will be told it."""
-        stream = ResponseModel.fit(two_sided := _easy_as_true(recording))
+    def fit(cls, recording: Recording, policy: Policy, prior: Floats, logged: Recording | None = None) -> Self:
+        """`prior` is each predicate's share of yes, as the change test will be told it.
+
+        Where some labels stand in for others, `logged` has them all with their gaps, which the stream's model can read.
+        """
+        fair = recording.without_repeats()
+        two_sided = _easy_as_true(fair)
+        # How easy a query was cannot be told through gaps.
+        stream = ResponseModel.fit(two_sided if logged is None or recording.catalog.takes_value.any() else logged)
         stream = replace(stream, misfit=_misfit(stream, two_sided, policy, prior))
-        agreement = AgreementModel.fit(recording) if recording.catalog.takes_value.any() else NO_AGREEMENT
+        agreement = AgreementModel.fit(fair) if recording.catalog.takes_value.any() else NO_AGREEMENT
         return cls(ScoreRanges.fit(recording), stream, sorted(recording.graded_resources()), agreement)
 
     @classmethod

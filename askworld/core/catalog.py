@@ -1,14 +1,15 @@
 """The numbering of predicates, polls and scores that every array follows."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
-from askworld.core.arrays import State
+from askworld.core.arrays import Bools, Floats, Ints, State
 from askworld.core.billing import Billing
 from askworld.core.errors import QueryError, unknown
+from askworld.core.gates import Gate, Gates, open_polls
 from askworld.core.question import CATEGORIES, MOST_PROPOSALS, Question
 from askworld.core.resource import Terms
 
@@ -45,6 +46,7 @@ class Catalog:
         value_features: The features that come with a value. `Episode.values` has a column for each.
         spelling_trust: [value_features]: from 1 up.
         free: [polls]: those that take no time and no money, such as reading a field.
+        gates: By predicate, the polls that may be made only after certain responses. Only a log leads to any.
     """
 
     def __init__(
@@ -55,11 +57,14 @@ class Catalog:
         resources: Mapping[str, Terms],
         billing: Billing | None = None,
         questions: Mapping[str, Question] | None = None,
+        gates: Gates | None = None,
     ) -> None:
         self.predicates = tuple(predicates)
         self.polls = tuple(polls)
         self.features = tuple(features)
         self.resources = dict(resources)
+        self.gates = {name: own for name, own in (gates or {}).items() if own and name in self.predicates}
+        self.gated_resources = {polls[gate.poll].resource for own in self.gates.values() for gate in own}
         self.billing = billing or Billing.as_declared(len(polls))
         self.poll_numbers = {poll: number for number, poll in enumerate(polls)}
         self.feature_numbers = {feature: number for number, feature in enumerate(features)}
@@ -94,7 +99,25 @@ class Catalog:
 
     def with_predicates(self, predicates: Sequence[str]) -> Self:
         """The same polls, for asking only these."""
-        return type(self)(predicates, self.polls, self.features, self.resources, self.billing, self.questions)
+        return self.replaced(predicates=predicates)
+
+    def replaced(self, **parts: Any) -> Self:
+        """A catalog like this one, with other values for some arguments of the constructor."""
+        names = "predicates", "polls", "features", "resources", "billing", "questions", "gates"
+        return type(self)(**{name: getattr(self, name) for name in names} | parts)
+
+    def gated(self, predicate: Ints) -> Iterator[tuple[Ints, Sequence[Gate]]]:
+        """The rows of each predicate that has gates, with those gates."""
+        for name, gates in self.gates.items():
+            if len(rows := np.flatnonzero(predicate == self._predicate_numbers[name])):
+                yield rows, gates
+
+    def open_polls(self, predicate: Ints, heard: Bools, lost: Bools, scores: Floats, values: Ints) -> Bools:
+        """`gates.open_polls`, for queries of any predicates."""
+        is_open = np.ones(heard.shape, dtype=bool)
+        for rows, gates in self.gated(predicate):
+            is_open[rows] = open_polls(gates, heard[rows], lost[rows], scores[rows], values[rows])
+        return is_open
 
     def edited_resources(self, resources: Mapping[str, Terms]) -> list[str]:
         """The resources whose scoring settings are known to differ from those that were recorded."""
@@ -105,7 +128,7 @@ class Catalog:
         ]
 
     def state(self) -> State:
-        parts = {name: getattr(self, name) for name in ("predicates", "polls", "features", "resources")}
+        parts = {name: getattr(self, name) for name in ("predicates", "polls", "features", "resources", "gates")}
         questions = {name: question.state() for name, question in self.questions.items()}
         return dict(msgspec.to_builtins(parts), billing=self.billing._asdict(), questions=questions)
 
@@ -118,4 +141,5 @@ class Catalog:
             msgspec.convert(state["resources"], dict[str, Terms]),
             Billing(**state["billing"]) if "billing" in state else None,
             {name: Question.load(each) for name, each in state.get("questions", {}).items()},
+            msgspec.convert(state.get("gates", {}), dict[str, list[Gate]]),
         )

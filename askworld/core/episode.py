@@ -147,7 +147,13 @@ class Episode:
         legal: Bools = self.status == NOT_MADE
         legal &= self.ceiling <= money[:, None]
         legal &= self.costs.soonest <= self.time_left[:, None]
+        if self.catalog.gates:
+            legal &= self._open_polls()
         return legal
+
+    def _open_polls(self) -> Bools:
+        lost = (self.status == ERROR) | (self.status == UNAVAILABLE)
+        return self.catalog.open_polls(self.predicate, self.answered, lost, self.scores, self.values)
 
     def action_masks(self) -> Bools:
         """[queries, actions]: `legal`, after answering and waiting."""
@@ -187,6 +193,8 @@ class Episode:
     def reasons(self, wanted: Bools | None, settled: Bools) -> Ints:
         """Why each query ends here, as an index into `REASONS`. `wanted` is what the policy would still poll."""
         pending = self.status == NOT_MADE if wanted is None else wanted & (self.status == NOT_MADE)
+        is_open = self._open_polls() if self.catalog.gates else True
+        pending &= is_open
         silent = ~self.responded
         if not (some(pending) or some(silent) or some(self.flying)):
             return np.zeros(len(self), dtype=np.intp)
@@ -197,7 +205,7 @@ class Episode:
         reason = np.where(late, 1, 2 * (pending.any(axis=1) & ~free)) * ~settled
 
         if some(silent):
-            idle = self.status == NOT_MADE
+            idle = (self.status == NOT_MADE) & is_open
             tried = (self.flying > 0) | (self.status == ERROR).any(axis=1) | ~idle.any(axis=1)
             no_time = (idle & too_slow).any(axis=1) & ~(idle & ~too_slow).any(axis=1)
             reason = np.where(silent, np.where(tried, 3, np.where(late | no_time, 1, 2)), reason)

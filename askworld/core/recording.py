@@ -1,8 +1,9 @@
 """A recording in memory: labelled queries, with what every poll returned and how long it took."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -20,6 +21,8 @@ from askworld.core.query import NO_FIELDS
 from askworld.core.question import NO_VALUE, YES, Proposal
 from askworld.core.resource import Terms
 from askworld.core.status import ERROR, NOT_MADE, OK, TIMEOUT
+
+Borrowed = Mapping[tuple[str, str], str]  # by instance and predicate, the resource that a label was taken from
 
 
 class Labels(NamedTuple):
@@ -62,6 +65,7 @@ class Recording:
     quotes: Floats | None = None  # [instances, polls]: NaN where there was none
     values: RecordedValues | None = None
     whole: "Recording | None" = None  # the recording that this is a subset of
+    borrowed: Borrowed = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels.truth)
@@ -149,7 +153,13 @@ class Recording:
     def answered(self) -> Bools:
         """[labels, polls]: the responses that each labelled query could get."""
         answered: Bools = (self.outcome[self.labels.instance] == OK) & self.costs.allowed[self.labels.predicate]
-        return answered
+        return answered & self.open_polls(slice(None), answered) if self.catalog.gates else answered
+
+    def open_polls(self, rows: Ints | slice, heard: Bools) -> Bools:
+        """[rows, polls]: those that no gate holds back, for these labels, once the polls `heard` have answered."""
+        instance = self.labels.instance[rows]
+        responses = self.outcome[instance] != OK, self.scores[instance], self.value_codes(instance)
+        return self.catalog.open_polls(self.labels.predicate[rows], heard, *responses)
 
     def graded_resources(self) -> set[str]:
         """The resources that gave a score other than 0 and 1."""
@@ -160,6 +170,19 @@ class Recording:
     def subset(self, rows: Ints | Bools) -> Self:
         """The same responses, with only these labels."""
         return replace(self, labels=self.labels.take(rows), whole=self if self.whole is None else self.whole)
+
+    @property
+    def _queries(self) -> Ints:
+        """[labels]: a number that only a label's repeats share."""
+        return self.labels.instance * len(self.catalog.predicates) + self.labels.predicate
+
+    def without_repeats(self) -> Self:
+        """A fair sample with no label repeated. Where some stand in for others, the rest are thinned to match."""
+        _, first, member, repeats = np.unique(self._queries, return_index=True, return_inverse=True, return_counts=True)
+        if len(first) == len(self):
+            return self
+        luck = np.random.default_rng(0).random(len(first))
+        return self.subset(np.sort(first[luck * np.quantile(repeats[member], 0.9) < repeats]))
 
     def withheld(self) -> Bools:
         """[labels]: those about an entity that has a test row."""
@@ -201,6 +224,24 @@ class Recording:
             f"{drawn:,} of the {len(false.truth):,} negatives were drawn, not observed. Probabilities, precision and F1"
             " describe telling true labels from drawn ones. They hold for your queries only if the false ones are no"
             " harder than that, so label some real ones to be sure."
+        )
+
+    def references(self) -> Counter[str]:
+        """How many of these labels were taken from each resource."""
+        labels = self.labels.take(np.unique(self._queries, return_index=True)[1])
+        pairs = zip(labels.instance.tolist(), labels.predicate.tolist(), strict=True) if self.borrowed else ()
+        names = (self.borrowed.get((self.instances[row], self.catalog.predicates[about])) for row, about in pairs)
+        return Counter(filter(None, names))
+
+    def reference_note(self) -> str | None:
+        """What figures on these labels mean, if some were taken from a resource."""
+        if not (references := self.references()):
+            return None
+        count = len(np.unique(self._queries))
+        return (
+            f"{references.total():,} of the {count:,} labels are what {listed(references)} said, not the truth."
+            " On those, accuracy and precision mean agreement with it, mistakes included, and they cover only the"
+            " queries on which it has an opinion."
         )
 
     def aligned(self, catalog: Catalog) -> Self:
@@ -273,8 +314,6 @@ def training_labels(recording: Recording) -> Recording:
     """The part of a recording to learn from. Predicates that have only test labels are left out."""
     data = recording.training()
     check_labels(data)
-    if not data.polls_listed:
-        log.warning("the recording has no polls.csv, so every poll counts as made, in its declared seconds")
     _check_values(data)
     catalog = data.catalog
     taught = [catalog.predicates[number] for number in sorted(set(data.labels.predicate.tolist()))]

@@ -14,9 +14,10 @@ from askworld.core.episode import LAUNCH, BatchLimits, Episode
 from askworld.core.errors import DataError, QueryError, unknown
 from askworld.core.observation import BOUND, Observer
 from askworld.core.query import DEFAULT_DEADLINE, Budget, Limits
-from askworld.core.recording import Recording, training_labels
+from askworld.core.recording import Recording
 from askworld.data.recording_files import RecordingSource, read_recording
 from askworld.integrators.mixed_training import IntegratorFit, fit_integrator
+from askworld.logs.support import learnable, supported
 
 Split = Literal["train", "validation", "test"]
 Observation = Literal["state", "responses"]
@@ -54,10 +55,10 @@ class Task:
         slots = Budget.of(concurrency=concurrency, **caps).concurrency  # type: ignore[arg-type]
 
         whole = read_recording(recording)
-        labels = training_labels(whole)
+        labels = learnable(whole).recording
         aside = labels.folds(FOLDS, seed=0) == 0
         parts = {"train": labels.subset(~aside), "validation": labels.subset(aside)}
-        queries = parts[split] if split in parts else whole.aligned(labels.catalog).testing()
+        queries = parts[split] if split in parts else supported(whole).recording.aligned(labels.catalog).testing()
         if not len(queries):
             raise DataError("the recording has no labels with split=test")
         observer = Observer(labels.catalog, observation == "responses", slots)

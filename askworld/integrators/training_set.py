@@ -6,6 +6,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from askworld.core.arrays import Bools, Floats, Ints
+from askworld.core.gates import with_polls_before
 from askworld.core.policy import Candidates
 from askworld.core.recording import Recording, yes_shares
 from askworld.integrators.encoding_training import fit_encoding
@@ -72,7 +73,23 @@ class TrainingSet:
         density = np.exp(self.rng.uniform(-1.5, 4, (len(rows), 1))).astype(np.float32)
         chance = density * self.relevance[self.predicate[rows]]
         seen = self.rng.random(chance.shape, dtype=np.float32) < chance + self.recording.catalog.free
-        return MaskedQueries(rows, seen & self.answered[rows] & self.working_polls(len(rows)))
+        for own, gates in self.recording.catalog.gated(self.predicate[rows]):
+            seen[own] = with_polls_before(gates, seen[own])
+        return self.reachable(MaskedQueries(rows, seen & self.answered[rows] & self.working_polls(len(rows))))
+
+    def reachable(self, queries: MaskedQueries) -> MaskedQueries:
+        """Less each poll that is seen without the responses that led a log to it, as it would give them away."""
+        if not self.recording.catalog.gates:
+            return queries
+        return MaskedQueries(queries.rows, queries.seen & self._obtainable(queries))
+
+    def unseen(self, queries: MaskedQueries) -> Bools:
+        """[rows, polls]: those that could be heard next."""
+        return self._obtainable(queries) & ~queries.seen
+
+    def _obtainable(self, queries: MaskedQueries) -> Bools:
+        answered: Bools = self.answered[queries.rows]
+        return answered & self.recording.open_polls(*queries) if self.recording.catalog.gates else answered
 
     def working_polls(self, count: int) -> Bools:
         """[count, polls]: the polls that work. In some rows one resource is down, more often an important one."""

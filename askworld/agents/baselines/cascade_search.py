@@ -1,6 +1,6 @@
 """Finding one predicate's best cascades, by trying them all on its training labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import permutations
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from askworld.agents.baselines.greedy import greedy_orders
 from askworld.agents.ordered import END
 from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.episode import Episode
+from askworld.core.gates import with_polls_before
 from askworld.core.metrics import f1, hits_and_calls, likeliest
 from askworld.core.policy import Integrator, beliefs_of
 from askworld.core.query import Limits
@@ -76,7 +77,7 @@ def best_cascades(integrator: Integrator, labelled: Recording, polls: Sequence[i
     labelled = labelled.subset(np.arange(0, len(labelled), 1 + len(labelled) // SEARCH_ROWS))
     outcome = cache(lambda heard: _outcome(integrator, labelled, list(heard)))
     tried = []
-    for order in permutations(polls, min(STEPS, len(polls))):
+    for order in _orders(labelled, polls):
         outcomes = [outcome(frozenset(order[: step + 1])) for step in range(STEPS)]
         tried.append(_with_every_threshold([*order, END, END][:STEPS], outcomes, int(labelled.labels.truth.sum())))
     every = Cascades.join(tried)
@@ -92,6 +93,18 @@ def best_cascades(integrator: Integrator, labelled: Recording, polls: Sequence[i
         better = fitting[np.diff(np.maximum.accumulate(every.quality[fitting]), prepend=-1) > 0]
         kept.append(better[(every.quality[better] - rates * spend[better]).argmax(axis=1)])
     return Cascades.join([every.take(np.unique(kept)), nothing])
+
+
+def _orders(labelled: Recording, polls: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    """Those in which no poll comes before one that its gate reads."""
+    catalog = labelled.catalog
+    gates = catalog.gates.get(catalog.predicates[labelled.labels.predicate[0]], ())
+    needed = with_polls_before(gates, np.eye(len(catalog.polls), dtype=bool))
+    polls = list(dict.fromkeys([*polls, *np.flatnonzero(needed[list(polls)].any(axis=0)).tolist()]))
+    before = {poll: set(np.flatnonzero(needed[poll]).tolist()) for poll in polls}
+    for order in permutations(polls, min(STEPS, len(polls))):
+        if all(before[poll].issubset(order[: step + 1]) for step, poll in enumerate(order)):
+            yield order
 
 
 def _outcome(integrator: Integrator, labelled: Recording, polls: list[int]) -> _Outcome:

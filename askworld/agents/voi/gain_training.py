@@ -79,7 +79,7 @@ class GainTrainer:
     ) -> MaskedQueries:
         """Try two polls in each state, and all at once, as `informed` did for the `pool`. Move on by the first."""
         data, count = self._data, len(rollouts.rows)
-        predicate, unseen = data.predicate[rollouts.rows], data.answered[rollouts.rows] & ~rollouts.seen
+        predicate, unseen = data.predicate[rollouts.rows], data.unseen(rollouts)
         before, inputs = self._evaluate(rollouts, integrator)
         predicted = log_gains(self._weights, torch.from_numpy(inputs), predicate)
         gains = _exp(predicted.detach().numpy()[:, :-1]) * unseen
@@ -89,7 +89,7 @@ class GainTrainer:
         by_price = self._rng.random((count, 1)) < 0.7
         likely, other = self._pick(np.where(by_price, per_price, gains) ** 2, usable), self._pick(gains**0.5, unseen)
 
-        after = MaskedQueries.join(_after_poll(rollouts, likely), _after_poll(rollouts, other))
+        after = data.reachable(MaskedQueries.join(_after_poll(rollouts, likely), _after_poll(rollouts, other)))
         judged, inputs_after = self._evaluate(after, integrator)
         each = worth(before.take(np.tile(np.arange(count), 2)), judged)
         each += self._look_ahead(after, inputs_after, np.tile(per_price.max(axis=1), 2))
@@ -103,7 +103,8 @@ class GainTrainer:
         # The surer a rollout's belief, the likelier it ends, as a real query would.
         belief = sureness(data.recording.catalog, predicate, judged.belief[:count])
         doubt = 4 * belief * (1 - belief)
-        ended = (self._rng.random(count) > 0.95 * doubt**0.15) | (usable.sum(axis=1) <= 1)
+        ended = self._rng.random(count) > 0.95 * doubt**0.15
+        ended |= ~(data.unseen(rollouts) & self._working[rollouts.rows]).any(axis=1)
         rollouts.rows[ended], rollouts.seen[ended] = self._start(pool, int(ended.sum()))
         return rollouts
 
@@ -111,7 +112,7 @@ class GainTrainer:
         """The target's second term: what the best next poll gains beyond `best_rate` times its price."""
         data = self._data
         gains = _exp(log_gains(self._arrays, inputs, data.predicate[queries.rows]))[:, :-1]
-        gains *= data.answered[queries.rows] & ~queries.seen
+        gains *= data.unseen(queries)
         surplus: Floats = (gains - LOOK_AHEAD_MARGIN * best_rate[:, None] * self._price).max(axis=1).clip(0, 1)
         return surplus
 
@@ -139,7 +140,8 @@ class GainTrainer:
         queries = self._data.random_masks(self._rng.choice(pool, count))
         self._working[queries.rows] = working = self._data.working_polls(count)
         begun = self._rng.random((count, 1)) < 0.25
-        return MaskedQueries(queries.rows, queries.seen & working & (begun | self._data.recording.catalog.free))
+        seen = queries.seen & working & (begun | self._data.recording.catalog.free)
+        return self._data.reachable(MaskedQueries(queries.rows, seen))
 
 
 def _after_poll(queries: MaskedQueries, poll: Ints) -> MaskedQueries:

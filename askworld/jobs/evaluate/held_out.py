@@ -9,6 +9,7 @@ import numpy as np
 from askworld.core.agent import FOLDS
 from askworld.core.errors import DataError, listed
 from askworld.core.recording import Recording
+from askworld.logs.support import TOP_UP, supported, unsupported_polls
 from askworld.model import Model
 from askworld.training import train
 
@@ -18,17 +19,22 @@ log = logging.getLogger("askworld")
 
 
 def hold_out(recording: Recording, models: Mapping[str, Model], notes: list[str]) -> tuple[Recording, dict[str, Model]]:
-    """A recording with a test split, and models that never saw it. One that did is trained again without it."""
+    """A recording with a test split, and models that never saw it. One that did is trained again without it.
+
+    Of a log, it gives only what the gaps allow.
+    """
     if not recording.labels.test.any():
         test = recording.folds(FOLDS, seed=0) == 0
         recording = replace(recording.subset(np.arange(len(recording))), labels=recording.labels._replace(test=test))
         notes.append("No label has split=test, so a fifth of the instances was held out for this evaluation.")
-    if note := recording.drawn_note():
-        notes.append(note)
+    notes += filter(None, (recording.drawn_note(), recording.testing().reference_note()))
+    usable, of_gaps, _ = supported(recording)
+    notes += of_gaps
     unbiased = {}
     for name, model in models.items():
         recording.aligned(model.catalog)  # refuses a model of other resources before any training
         if not model.learned_from(recording.subset(recording.withheld())):
+            _check_support(usable, name, model)
             unbiased[name] = model
             continue
         log.warning(
@@ -39,7 +45,15 @@ def hold_out(recording: Recording, models: Mapping[str, Model], notes: list[str]
             f"{name} learned from the held-out labels, so its figures are those of a new {model.agent} model,"
             " trained on the other labels with default settings."
         )
-    return recording, unbiased
+    return usable, unbiased
+
+
+def _check_support(recording: Recording, name: str, model: Model) -> None:
+    if resources := unsupported_polls(recording, model.catalog):
+        raise DataError(
+            f"{name} may poll {listed(resources)} where this log never did, so the log cannot show how it would fare;"
+            f" complete a random sample with {TOP_UP}"
+        )
 
 
 def scored_labels(recording: Recording, models: Mapping[str, Model], notes: list[str]) -> Recording:

@@ -71,7 +71,8 @@ def evaluate(
         The scores at each spend and deadline, with a closer look at one budget for each model.
 
     Raises:
-        DataError: The recording cannot be read, or has no test label that every model can answer.
+        DataError: The recording cannot be read, has no test label that every model can answer, or is a log
+            that lacks the polls that a model would make.
         ModelError: No model was given, or one cannot be loaded.
         QueryError: A budget option is not valid.
     """

@@ -1,0 +1,1 @@
+"""Learning from logs whose gaps are not random, such as a waterfall's. A gap is never evidence."""

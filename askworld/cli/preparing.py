@@ -61,9 +61,12 @@ def init(folder: Path) -> None:
 
 
 @click.command()
-@click.argument("labels", type=PATH)
+@click.argument("labels", type=PATH, required=False)
 @click.option("-o", "--output", type=PATH, default="recording", show_default=True, help="The folder to make or grow.")
 @config_option
+@click.option("--label-from", metavar="RESOURCE", help="Take missing labels from its own recorded call.")
+@click.option("--sample", type=int, metavar="N", help="Record only N random instances of the table.")
+@click.option("--top-up", type=int, metavar="N", help="Complete only N random instances of a log. Needs no LABELS.")
 @click.option("--draw-negatives", is_flag=True, help="Balance each predicate with no made from the yes.")
 @total_spend_option
 @precision_option
@@ -73,7 +76,7 @@ def init(folder: Path) -> None:
 @click.option("--discard", multiple=True, metavar="RESOURCE", help="Delete its polls; if declared, record it anew.")
 @click.option("--dry-run", is_flag=True, help="Show the cost and stop.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first. Only a terminal is ever asked.")
-def record(labels: Path, output: Path, dry_run: bool, yes: bool, **options: Any) -> None:
+def record(labels: Path | None, output: Path, dry_run: bool, yes: bool, **options: Any) -> None:
     """Poll every resource about labelled queries. Running it again pays only for what is missing."""
     from askworld.jobs.record.preview import Preview
 

@@ -1,8 +1,8 @@
 """Reading a table of labels."""
 
 import unicodedata
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Container, Mapping
+from typing import Final, NamedTuple
 
 from askworld.core.errors import ConfigError, unknown
 from askworld.core.question import Question, check_length
@@ -10,6 +10,7 @@ from askworld.data.cells import RowBlock, appearance, yes_or_no
 from askworld.data.tables import Table, TableSource
 
 LABEL_COLUMNS = ("label", "split")  # no resource may see these
+NO_LABEL: Final = ""  # the `truth` of a row whose label is blank
 TEST_SPLITS = {"test", "testing"}
 TRAIN_SPLITS = {"", "train", "training", "dev", "val", "valid", "validation"}
 
@@ -22,13 +23,28 @@ class Label(NamedTuple):
     fields: Mapping[str, str]
 
 
-def read_labels(source: TableSource, questions: Mapping[str, Question] | None = None) -> list[Label]:
-    """The labels in order, without repeats. Two rows that disagree are an error."""
-    table = Table(source, ("instance", "predicate", "label"), ("split",))
+def read_labels(
+    source: TableSource,
+    questions: Mapping[str, Question] | None = None,
+    *,
+    blanks: bool = False,
+    only: Container[str] | None = None,
+) -> list[Label]:
+    """The labels in order, without repeats. Two rows that disagree are an error.
+
+    Args:
+        source: The table.
+        questions: The predicates that are not yes/no.
+        blanks: Accept rows with no label, and a table with no such column.
+        only: Keep just these instances, of a table of any length.
+    """
+    table = Table(source, ("instance", "predicate") if blanks else ("instance", "predicate", "label"), LABEL_COLUMNS)
     labels: dict[tuple[str, str], tuple[Label, int]] = {}
     questions = questions or {}
     spellings = {predicate_key(name): name for name in questions}
-    for block in table.kept_blocks():
+    for block in table.kept_blocks() if only is None else table.blocks():
+        if only is not None and not any(name in only for name in block.text("instance")):
+            continue
         predicates = block.names("predicate", required=True)
         check_spellings(block, predicates, spellings)
         splits = [split.casefold() for split in block.names("split")]
@@ -38,13 +54,18 @@ def read_labels(source: TableSource, questions: Mapping[str, Question] | None = 
             Label,
             block.text("instance", required=True),
             predicates,
-            _truths(block, predicates, questions),
+            _truths(block, predicates, questions, blanks),
             [split in TEST_SPLITS for split in splits],
             block.fields(table.extras),
         )
         for row, label in enumerate(rows):
+            if only is not None and label.instance not in only:
+                continue
             first, line = labels.setdefault((label.instance, label.predicate), (label, block.lines[row]))
-            agree = first is label or is_same(first.truth, label.truth, questions.get(label.predicate))
+            if first.truth == NO_LABEL:
+                labels[label.instance, label.predicate] = label, block.lines[row]
+            agree = NO_LABEL in (first.truth, label.truth) or first is label
+            agree = agree or is_same(first.truth, label.truth, questions.get(label.predicate))
             if not agree or first.test != label.test:
                 what = "split" if agree else "label"
                 raise block.error(
@@ -53,15 +74,25 @@ def read_labels(source: TableSource, questions: Mapping[str, Question] | None = 
     return [label for label, _ in labels.values()]
 
 
+def label_cell(truth: bool | str) -> int | str:
+    """A label as a table holds it."""
+    return truth if isinstance(truth, str) else int(truth)
+
+
 def is_same(one: bool | str, other: bool | str, question: Question | None) -> bool:
     """Whether two labels of a predicate agree."""
     return one == other or (question is not None and question.key(str(one)) == question.key(str(other)))
 
 
-def _truths(block: RowBlock, predicates: list[str], questions: Mapping[str, Question]) -> list[bool | str]:
+def _truths(
+    block: RowBlock, predicates: list[str], questions: Mapping[str, Question], blanks: bool
+) -> list[bool | str]:
     """A choice as it was declared, an open value as it was written, and yes/no as a bool."""
     truths: list[bool | str] = []
-    for row, (predicate, cell) in enumerate(zip(predicates, block.text("label", required=True), strict=True)):
+    for row, (predicate, cell) in enumerate(zip(predicates, block.text("label", required=not blanks), strict=True)):
+        if not cell.strip():
+            truths.append(NO_LABEL)
+            continue
         if (question := questions.get(predicate)) is None:
             if (flag := yes_or_no(cell)) is None:
                 hint = f"write yes or no, true or false, 1 or 0, or declare the answers that {predicate!r} takes"

@@ -13,6 +13,7 @@ from askworld.core.question import Question
 from askworld.core.recording import Recording
 from askworld.core.resource import Cost, Terms
 from askworld.core.status import NOT_MADE, STATUS_NAMES
+from askworld.data.borrowed import BORROWED_HEADER, borrowed_rows
 from askworld.data.cells import FLAGS
 from askworld.data.files import PathLike
 from askworld.data.questions import KEYS_HEADER, PREDICATES_HEADER, key_rows, predicate_rows, read_questions
@@ -23,7 +24,7 @@ from askworld.data.recording_reader import check_size as check_size
 from askworld.data.recording_reader import read_fields as read_fields
 from askworld.data.tables import Table, TableSource, write_table
 
-TABLES = ("labels", "resources", "responses", "polls", "instances", "drawn", "predicates", "keys")
+TABLES = ("labels", "resources", "responses", "polls", "instances", "drawn", "borrowed", "predicates", "keys")
 
 LABELS_HEADER = ("instance", "predicate", "label", "split")
 RESOURCES_HEADER = ("resource", "scope", "seconds", "price", "predicate", "cross_predicate", "fingerprint")
@@ -134,10 +135,10 @@ def _write_tables(recording: Recording, folder: Path) -> None:
     catalog, names = recording.catalog, recording.instances
     texts, _, proposed = recording.values or ([""], None, np.zeros((0, 0), dtype=np.intp))
     text_of = repeat(0) if recording.labels.text is None else recording.labels.text
-    labels = (
+    labels = [
         (names[instance], catalog.predicates[predicate], texts[text] or int(truth), "test" if test else "train")
         for instance, predicate, truth, test, text in zip(*recording.labels[:4], text_of, strict=False)
-    )
+    ]
 
     def response(row: int, feature: int) -> tuple[object, ...]:
         (poll, about, signal), score = catalog.features[feature], recording.scores[row, feature]
@@ -168,6 +169,9 @@ def _write_tables(recording: Recording, folder: Path) -> None:
         write_table(folder / "instances.csv", ("instance", *columns), rows)
     if recording.drawn:
         write_table(folder / "drawn.csv", DRAWN_HEADER, sorted(recording.drawn))
+    if recording.borrowed:
+        truths = {(instance, predicate): str(label) for instance, predicate, label, _ in labels}
+        write_table(folder / "borrowed.csv", BORROWED_HEADER, borrowed_rows(truths, recording.borrowed))
     if catalog.questions:
         write_table(folder / "predicates.csv", PREDICATES_HEADER, predicate_rows(catalog.questions))
     if known := [(name, value) for name, question in catalog.questions.items() for value in question.keys]:

@@ -17,6 +17,7 @@ from askworld.core.question import Question
 from askworld.core.recording import Labels, RecordedValues, Recording, measured_latency
 from askworld.core.resource import Terms
 from askworld.core.status import NOT_MADE, OK, STATUS_NAMES
+from askworld.data.borrowed import read_borrowed
 from askworld.data.cells import RowBlock, appearance
 from askworld.data.labels import LABEL_COLUMNS, Label, predicate_key, read_labels, two_spellings
 from askworld.data.recorded_values import ValueNumbers, ranked
@@ -69,6 +70,7 @@ class RecordingReader:
         self.polls = [self._poll_entries(block) for block in blocks]
         self.fields = read_fields(self.labels, tables.get("instances"))
         self.drawn = frozenset(read_drawn(self.labels, tables.get("drawn")))
+        self.borrowed = read_borrowed(self.labels, tables.get("borrowed"))
         _numbered(self.fields, self.instances)
 
     def recording(self) -> Recording:
@@ -132,6 +134,7 @@ class RecordingReader:
             prices,
             quotes,
             RecordedValues(self.values.texts, np.array(self.values.codes), proposed) if has_values else None,
+            borrowed=self.borrowed,
         )
 
     def _money(self, value: int, poll_of: Ints, shape: tuple[int, ...]) -> Floats | None:

@@ -22,12 +22,13 @@ from askworld.core.answer import PollTrace
 from askworld.core.catalog import Poll
 from askworld.core.errors import DataError, unknown
 from askworld.core.question import OWN_FUNCTION, Proposal, Question, with_functions
-from askworld.core.recording import Recording
+from askworld.core.recording import Borrowed, Recording
 from askworld.core.resource import Terms
 from askworld.core.status import NOT_MADE, OK
+from askworld.data.borrowed import BORROWED_HEADER, borrowed_rows, read_borrowed
 from askworld.data.cells import RowBlock, yes_or_no
 from askworld.data.files import naming, replacing
-from askworld.data.labels import Label, read_labels
+from askworld.data.labels import Label, label_cell, read_labels
 from askworld.data.questions import KEYS_HEADER, PREDICATES_HEADER, key_rows, predicate_rows, read_questions
 from askworld.data.recording_files import (
     LABELS_HEADER,
@@ -40,7 +41,8 @@ from askworld.data.recording_files import (
     resource_rows,
 )
 from askworld.data.recording_reader import DRAWN_HEADER, read_drawn, read_fields
-from askworld.data.tables import Table, open_text, write_rows, write_table
+from askworld.data.tables import Table, TableSource, open_text, write_rows, write_table
+from askworld.logs.unlisted import with_unmade_polls
 from askworld.runtime.ledger_files import RUNNING_SUFFIX
 
 LOCK = ".lock"
@@ -48,13 +50,14 @@ LEDGER = ".spent"
 UNFINISHED = ".unfinished"  # there while rows are appended, so a last line that lacks its end was torn, not typed
 
 Row = Sequence[object]
+Listener = Callable[[str, Poll, PollTrace], None]
 
 
 class PollLog:
-    """Appends finished polls."""
+    """Appends finished polls, and then tells the `listener`."""
 
-    def __init__(self, responses: IO[str], polls: IO[str]) -> None:
-        self._responses, self._polls = responses, polls
+    def __init__(self, responses: IO[str], polls: IO[str], listener: Listener | None = None) -> None:
+        self._responses, self._polls, self._listener = responses, polls, listener
 
     def add(self, instance: str, poll: Poll, trace: PollTrace, price: float | None, quote: float | None) -> None:
         if trace.scores:
@@ -63,6 +66,8 @@ class PollLog:
             self._responses.flush()
         write_rows(self._polls, [(instance, *poll, trace.status, round(trace.seconds, 6), price, quote)])
         self._polls.flush()
+        if self._listener:
+            self._listener(instance, poll, trace)
 
 
 class RecordingFolder:
@@ -82,10 +87,12 @@ class RecordingFolder:
             if {yes_or_no(str(label.truth)) is None for label in self.labels if label.predicate == name} == {False}:
                 raise DataError(f"predicate {name!r} was recorded as yes/no; give the new question another name")
         self.drawn = read_drawn(self.labels, self._tables.get("drawn"))
+        self.borrowed = read_borrowed(self.labels, self._tables.get("borrowed"))
         self.resources = read_resources(self._tables["resources"]) if "resources" in self._tables else {}
         listing = "polls" if "polls" in self._tables else "responses"
         started = listing in self._tables and next(self._table(listing).blocks(), None) is not None
-        self.recording = read_tables(self._tables, str(path), lenient) if started else None
+        recording = read_tables(self._tables, str(path), lenient) if started else None
+        self.recording = None if recording is None else with_unmade_polls(recording, unlabelled_too=True)
         self._discarded: set[str] = set()
 
     def discard(self, resource: str) -> None:
@@ -100,6 +107,10 @@ class RecordingFolder:
     def fields(self) -> Mapping[str, Mapping[str, str]]:
         return read_fields(self.labels, self._tables.get("instances"))
 
+    def holds(self, table: TableSource | None) -> bool:
+        """Whether that is this recording's own table of labels."""
+        return isinstance(table, str | os.PathLike) and Path(table).resolve() == self._file("labels").resolve()
+
     def polled(self) -> set[str]:
         """The instances that have a response."""
         if self.recording is None:
@@ -110,6 +121,7 @@ class RecordingFolder:
         self,
         labels: list[Label],
         drawn: set[tuple[str, str]],
+        borrowed: Borrowed,
         resources: Mapping[str, Terms],
         fields: Mapping[str, Mapping[str, str]],
     ) -> None:
@@ -129,12 +141,18 @@ class RecordingFolder:
             write_table(self._file("instances"), ("instance", *columns), rows)
         if drawn or self.drawn:
             write_table(self._file("drawn"), DRAWN_HEADER, sorted(drawn))
+        self.write_labels(labels, borrowed)
+
+    def write_labels(self, labels: list[Label], borrowed: Borrowed) -> None:
+        if borrowed or self.borrowed:  # first, or a kill could leave new ones looking like true labels
+            rows = borrowed_rows({label[:2]: label.truth for label in labels}, borrowed)
+            write_table(self._file("borrowed"), BORROWED_HEADER, rows)
         notes = list(self.labels[0].fields) if self.labels else []
         labelled = (
             (
                 instance,
                 predicate,
-                truth if isinstance(truth, str) else int(truth),
+                label_cell(truth),
                 "test" if test else "train",
                 *(own.get(note, "") for note in notes),
             )
@@ -144,7 +162,7 @@ class RecordingFolder:
         self._write_keys()
 
     @contextmanager
-    def appending(self, is_due: Callable[[str, str, str], bool]) -> Iterator[PollLog]:
+    def appending(self, is_due: Callable[[str, str, str], bool], listener: Listener | None = None) -> Iterator[PollLog]:
         """Open the log. Scores of the (instance, resource, predicate) that are due are stale, and are dropped first."""
         for name in ("responses", "polls"):
             # Rewritten before the mark is set, so that the mark never stands beside a typed last line.
@@ -152,7 +170,7 @@ class RecordingFolder:
         (self.path / UNFINISHED).touch()
         paths = self._unzipped("responses"), self._unzipped("polls")
         with naming(self.path), open_text(paths[0], "a") as responses, open_text(paths[1], "a") as polls:
-            yield PollLog(responses, polls)
+            yield PollLog(responses, polls, listener)
             os.fsync(responses.fileno())
             os.fsync(polls.fileno())
         (self.path / UNFINISHED).unlink()
@@ -262,4 +280,5 @@ def _whole_rows(path: Path) -> int:
 def _implied_polls(recording: Recording | None) -> Iterator[Row]:
     """The polls that a recording without a list of them counts as made."""
     if recording is not None:
-        yield from ((name, *poll, "ok", "", "", "") for name in recording.instances for poll in recording.catalog.polls)
+        for name, outcomes in zip(recording.instances, recording.outcome, strict=True):
+            yield from ((name, *poll, "ok", "", "", "") for poll in compress(recording.catalog.polls, outcomes == OK))

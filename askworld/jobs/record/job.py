@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 
 from askworld.core.catalog import Poll
@@ -15,14 +16,16 @@ from askworld.core.recording import Recording
 from askworld.core.resource import Request, Resource
 from askworld.data.cells import Fields
 from askworld.data.files import PathLike
-from askworld.data.labels import Label, read_labels
-from askworld.data.tables import Table, TableSource
+from askworld.data.labels import NO_LABEL, Label
+from askworld.data.tables import TableSource
 from askworld.jobs.record.folder import RecordingFolder, locked
-from askworld.jobs.record.labels import certifiable, check_choices, fields_of, merged
+from askworld.jobs.record.labels import certifiable, certifiable_at_best, check_choices, fields_of, merged
 from askworld.jobs.record.negatives import drawn_negatives, triples_of, without_known_facts
 from askworld.jobs.record.plan import RecordPlan, updated_terms
 from askworld.jobs.record.polling import PlanRunner, PollCounts
 from askworld.jobs.record.preview import Preview, RecordSummary, amount, estimates
+from askworld.jobs.record.reference import ReferenceLabels
+from askworld.jobs.record.sample import Given, read_given, to_complete
 from askworld.runtime.account import SpendAccount, open_account
 from askworld.runtime.background import BackgroundLoop
 from askworld.runtime.client import ResourceClient
@@ -35,12 +38,15 @@ log = logging.getLogger("askworld")
 
 
 def record(
-    labels: TableSource,
-    output: PathLike,
+    labels: TableSource | None = None,
+    output: PathLike = "recording",
     config: PathLike | None = None,
     *,
     resources: Sequence[Resource] | None = None,
     predicates: Predicates | None = None,
+    label_from: str | None = None,
+    sample: int | None = None,
+    top_up: int | None = None,
     draw_negatives: bool = False,
     total_spend: float | None = None,
     precision: Precision | None = None,
@@ -53,11 +59,16 @@ def record(
     """Add the labels to the recording at `output`, and make the polls that it lacks.
 
     Args:
-        labels: A table's path or a DataFrame, with the columns `instance`, `predicate` and `label`.
+        labels: A table's path or a DataFrame, with the columns `instance`, `predicate` and `label`. Only a
+            `top_up` needs none.
         output: The recording's folder, to make or grow.
         config: The file that declares the resources; by default askworld.toml.
         resources: The resources themselves, in place of a config.
         predicates: Those that are not yes/no, each with its choices, "any" for an open value, or a `Question`.
+        label_from: A resource whose own recorded call gives each label that is blank or missing. A true label wins,
+            in this run or a later one. Where it has no opinion there is no label, and the others are not polled.
+        sample: Record only this many random instances of the table. A larger sample holds every smaller one.
+        top_up: Complete only this many random instances of the recording, such as a log that has gaps.
         draw_negatives: Give each predicate as many no as yes: a relation by swapping objects, and any other from
             the instances of the other predicates.
         total_spend: A hard cap on all runs on this recording together.
@@ -69,39 +80,60 @@ def record(
         confirm: Is shown the cost first. If it returns False, nothing is spent or written.
 
     Raises:
-        DataError: The labels cannot be read or learned from, or conflict with the recording.
+        DataError: The labels cannot be read or learned from, or conflict with the recording; or the responses of
+            `label_from` are no answers.
         ConfigError: A resource is declared wrongly, or was edited since it was recorded.
         PollError: A resource kept failing. What was answered is kept.
+        QueryError: An option makes no sense, alone or with another.
     """
     limits = _limits(timeout, concurrency, precision)
+    _check_options(labels, label_from, sample, top_up, draw_negatives=draw_negatives)
     cap = spending_cap("total_spend", total_spend)
     sources = declared_resources(config, resources, predicates)
-    _check_names(sources, same_scores)
+    _check_names(sources, [*same_scores, *([] if label_from is None else [label_from])])
     with locked(Path(output), questions_of(sources)) as folder:
         sources = [replace(source, questions=folder.questions) for source in sources]
-        given = read_labels(labels, folder.questions)
         notes = _discard(folder, discard, sources)
-        wanted = _all_labels(folder, given, "split" in Table(labels, ("label",), ("split",)).columns, notes)
-        fields = fields_of(given, folder.fields(), folder.polled())
-        drawn = folder.drawn - {label[:2] for label in given}
+        given = read_given(labels, folder, sample, notes, blanks=label_from is not None)
+        wanted = _all_labels(folder, given, notes)
+        fields = fields_of(given.labels, folder.fields(), folder.polled())
+        stated = {label[:2] for label in given.labels if label.truth != NO_LABEL}
+        drawn = folder.drawn - stated
+        borrowed = {key: name for key, name in folder.borrowed.items() if key not in stated or folder.holds(labels)}
         wanted = without_known_facts(wanted, drawn, fields)
         if draw_negatives:
             drawn |= _add_negatives(wanted, fields, notes)
-        notes += certifiable(wanted, limits.precision, is_relation=bool(triples_of(_yes_no(wanted)[:1], fields)))
-        plan = RecordPlan(wanted, sources, folder.recording)
+        reference = None
+        if label_from is not None:
+            resource = next(source for source in sources if source.name == label_from)
+            wanted = _without_borrowed(wanted, borrowed, resource)
+            reference = ReferenceLabels(resource, wanted, folder.recording)
+        plan = _plan(folder, sources, wanted, given.sampled | {name for name, _ in drawn}, top_up, reference, notes)
+        if reference is None:
+            notes += certifiable(wanted, limits.precision, is_relation=bool(triples_of(_yes_no(wanted)[:1], fields)))
+        else:
+            notes += certifiable_at_best(reference.worth_polling(wanted), folder.questions, limits.precision)
+            wanted, borrowed = reference.labels(), borrowed | reference.borrowed()
         with open_account(cap, folder.ledger) as account, BackgroundLoop(open_clients(sources, account)) as clients:
             terms = updated_terms(folder.resources, sources, folder.recording, same_scores)
             plan.expect_prices(folder.recording, partial(_quote, clients.value, fields))
             preview = Preview(estimates(plan, concurrency), [*_plan_notes(plan, account), *notes])
             if not confirm(preview):
                 return RecordSummary(preview, preview.total.calls)
-            folder.describe(wanted, drawn, terms, fields)
+            folder.describe(wanted, drawn, borrowed, terms, fields)
             spent_before = account.spent
             _expect_graded_scores(folder.recording, clients.value)
-            tallies = clients.wait(lambda: _poll(folder, plan, fields, limits, clients.value, account))
+            try:
+                tallies = clients.wait(lambda: _poll(folder, plan, fields, limits, clients.value, account, reference))
+            finally:
+                if reference is not None and not reference.fault:
+                    folder.write_labels(reference.labels(), borrowed | reference.borrowed())
+    if reference is not None:
+        reference.check()
     if account.fault:
         raise DataError(f"{account.fault}; fix that and record again, which pays only for what is missing")
-    summary = RecordSummary(preview, int(plan.due.sum()), round(account.spent - spent_before, 9), tallies)
+    outcome = [] if reference is None else reference.outcome()
+    summary = RecordSummary(preview, int(plan.due.sum()), round(account.spent - spent_before, 9), tallies, outcome)
     _report_failures(summary, usable=bool(summary.answered or plan.answered_before))
     return summary
 
@@ -113,10 +145,24 @@ def _limits(timeout: float | str, concurrency: int, precision: Precision | None)
         raise QueryError(str(error).replace("deadline", "timeout")) from None
 
 
-def _check_names(sources: Sequence[Resource], same_scores: Collection[str]) -> None:
+def _check_options(
+    labels: TableSource | None, label_from: str | None, sample: int | None, top_up: int | None, *, draw_negatives: bool
+) -> None:
+    for name, count in ("sample", sample), ("top_up", top_up):
+        if count is not None and (isinstance(count, bool) or not isinstance(count, Integral) or count < 1):
+            raise QueryError(f"{name} must be a whole number of at least 1, not {count!r}")
+    if top_up is None and labels is None:
+        raise QueryError("give a table of labels, or --top-up N to complete a recording's own")
+    if top_up is not None and (label_from is not None or sample is not None):
+        raise QueryError("--top-up completes labelled instances; to label a sample, use --label-from with --sample")
+    if draw_negatives and label_from is not None:
+        raise QueryError("take the labels first, then draw negatives in a second run on the recording's labels.csv")
+
+
+def _check_names(sources: Sequence[Resource], named: Collection[str]) -> None:
     if not (names := [source.name for source in sources]):
         raise ConfigError("there are no resources to record")
-    if strays := [name for name in same_scores if name not in names]:
+    if strays := [name for name in named if name not in names]:
         raise ConfigError(unknown("resource", strays[0], names))
 
 
@@ -129,12 +175,43 @@ def _discard(folder: RecordingFolder, names: Collection[str], sources: Sequence[
     return notes
 
 
-def _all_labels(folder: RecordingFolder, given: list[Label], splits_given: bool, notes: list[str]) -> list[Label]:
-    labels = merged(folder.labels, given, splits_given=splits_given)
+def _all_labels(folder: RecordingFolder, given: Given, notes: list[str]) -> list[Label]:
+    labels = merged(folder.labels, given.labels, splits_given=given.has_splits)
     check_choices(labels, folder.questions)
     if corrected := sum(old != new for old, new in zip(folder.labels, labels, strict=False)):
         notes.append(f"{corrected:,} of the recording's labels change to what the new table says.")
     return labels
+
+
+def _without_borrowed(labels: list[Label], borrowed: dict[tuple[str, str], str], reference: Resource) -> list[Label]:
+    """Blank what the reference is to say anew, as it may have been discarded or be another. `borrowed` loses those."""
+    return [
+        label._replace(truth=NO_LABEL) if reference.serves(label.predicate) and borrowed.pop(label[:2], "") else label
+        for label in labels
+    ]
+
+
+def _plan(
+    folder: RecordingFolder,
+    sources: Sequence[Resource],
+    labels: list[Label],
+    asked_for: set[str],
+    top_up: int | None,
+    reference: ReferenceLabels | None,
+    notes: list[str],
+) -> RecordPlan:
+    if reference is not None:
+        labels = reference.worth_polling(labels)
+        asked_for = asked_for | {label.instance for label in labels if label.truth == NO_LABEL}
+        notes += reference.outlook()
+    if (some := to_complete(labels, asked_for, folder, top_up, notes)) is not None and folder.recording is not None:
+        # A poll about another predicate is of no use if the rest of the log has none.
+        own_only = {name for name, terms in folder.recording.resources.items() if not terms.cross_predicate}
+        sources = [replace(each, cross_predicate=False) if each.name in own_only else each for each in sources]
+    plan = RecordPlan(labels, sources, folder.recording, some)
+    if reference is not None:
+        reference.lead(plan)
+    return plan
 
 
 def _yes_no(labels: list[Label]) -> list[Label]:
@@ -170,7 +247,7 @@ def _plan_notes(plan: RecordPlan, account: SpendAccount) -> list[str]:
 
 def _expect_graded_scores(recording: Recording | None, clients: Mapping[str, ResourceClient]) -> None:
     """Keep a source from adding a bare yes or no to the graded scores that it gave before."""
-    for name in recording.graded_resources() & clients.keys() if recording else ():
+    for name in recording.graded_resources() & clients.keys() if recording is not None else ():
         clients[name].runner.source.expect_graded_scores()
 
 
@@ -181,10 +258,11 @@ async def _poll(
     limits: Budget,
     clients: Mapping[str, ResourceClient],
     account: SpendAccount,
+    reference: ReferenceLabels | None,
 ) -> dict[str, PollCounts]:
     if not plan.due.any():
         return {}
-    with folder.appending(plan.is_due) as appended:
+    with folder.appending(plan.is_due, None if reference is None else reference.hear) as appended:
         return await PlanRunner(plan, fields, appended, int(limits.concurrency), limits.deadline).run(clients, account)
 
 

@@ -8,11 +8,11 @@ from askworld.core.query import NO_FIELDS
 from askworld.core.question import Question
 from askworld.core.recording import check_both_classes
 from askworld.data.cells import Fields, column_key
-from askworld.data.labels import Label, predicate_key, two_spellings
+from askworld.data.labels import NO_LABEL, Label, predicate_key, two_spellings
 
 
 def merged(recorded: Iterable[Label], given: Iterable[Label], *, splits_given: bool) -> list[Label]:
-    """Both sets, where a given label corrects a recorded one. Given fields are left to `fields_of`."""
+    """Both sets, where a given label that is not blank corrects a recorded one. Fields are left to `fields_of`."""
     labels = {(label.instance, label.predicate): label for label in recorded}
     spellings = {predicate_key(name): name for name in {predicate for _, predicate in labels}}
     for label in given:
@@ -20,7 +20,8 @@ def merged(recorded: Iterable[Label], given: Iterable[Label], *, splits_given: b
             raise DataError(f"in the recording, {two_spellings('predicate', label.predicate, usual)}")
         earlier = labels.get((label.instance, label.predicate), label._replace(fields=NO_FIELDS))
         test = label.test if splits_given else earlier.test
-        labels[label.instance, label.predicate] = earlier._replace(truth=label.truth, test=test)
+        truth = earlier.truth if label.truth == NO_LABEL else label.truth
+        labels[label.instance, label.predicate] = earlier._replace(truth=truth, test=test)
     return list(labels.values())
 
 
@@ -28,7 +29,7 @@ def check_choices(labels: Iterable[Label], questions: Mapping[str, Question]) ->
     """Refuse a recorded label whose choice is no longer declared."""
     for instance, predicate, truth, *_ in labels:
         question = questions.get(predicate)
-        if question and question.choices and question.code(str(truth)) not in question.choices:
+        if question and question.choices and truth != NO_LABEL and question.code(str(truth)) not in question.choices:
             raise DataError(
                 f"in the recording, the label of {predicate}({instance!r}) is {truth!r}, which is not one of the"
                 " choices; give that instance a new label, or remove it from the recording's labels.csv"
@@ -51,6 +52,22 @@ def certifiable(labels: list[Label], precision: tuple[float, float] | None, *, i
         hint = " (--draw-negatives makes no from the yes)" if could_draw else ""
         raise DataError(f"{error}{hint}") from None
     return [what_labels_certify(sum(truths), len(truths) - sum(truths), precision), *notes]
+
+
+def certifiable_at_best(
+    labels: list[Label], questions: Mapping[str, Question], precision: tuple[float, float] | None
+) -> list[str]:
+    """The same, where blank labels are still to come. The yes/no ones are taken to split evenly."""
+    guessed = [
+        label._replace(truth="?" if label.predicate in questions else row % 2 == 0)
+        if label.truth == NO_LABEL
+        else label
+        for row, label in enumerate(labels)
+    ]
+    try:
+        return [f"At best, {note}" for note in certifiable(guessed, precision, is_relation=False)]
+    except DataError:  # a sample may be a small trial, and can grow
+        return ["These are too few training labels for `train`."]
 
 
 def fields_of(given: Iterable[Label], recorded: Mapping[str, Mapping[str, str]], polled: set[str]) -> dict[str, Fields]:

@@ -1,6 +1,6 @@
 """The polls that a recording lacks."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from askworld.core.arrays import Bools, Ints
 from askworld.core.catalog import Poll
-from askworld.core.episode import draws
 from askworld.core.errors import ConfigError
 from askworld.core.recording import Recording
 from askworld.core.resource import Resource, Terms
+from askworld.core.sampling import first_of
 from askworld.core.status import NOT_MADE, OK
 from askworld.data.labels import Label, predicate_key, two_spellings
 from askworld.data.recording_reader import check_size
@@ -20,18 +20,30 @@ PRICES_SAMPLED, QUOTES_SAMPLED = 10, 200
 
 
 class RecordPlan:
-    """`due` is [instances, polls]: what is wanted, and has not been answered."""
+    """`due` is [instances, polls]: what is wanted, and has not been answered.
 
-    def __init__(self, labels: list[Label], resources: Sequence[Resource], recording: Recording | None) -> None:
-        names = list(dict.fromkeys(label.instance for label in labels))
-        # Shuffled, so that a recording that stops early is a fair sample however the labels were sorted.
-        self.instances = [names[row] for row in np.argsort(draws(("", name) for name in names)).tolist()]
-        self.resources = {resource.name: resource for resource in resources}
+    Attributes:
+        leader: The one resource that may be polled about the instances that are held.
+        stopped: Set it to launch no more polls.
+    """
+
+    def __init__(
+        self,
+        labels: list[Label],
+        resources: Sequence[Resource],
+        recording: Recording | None,
+        only: Collection[str] | None = None,
+    ) -> None:
+        """`only` limits it to some instances."""
         predicates = sorted({label.predicate for label in labels})
+        labels = [label for label in labels if only is None or label.instance in only]
+        # Shuffled, so that a recording that stops early is a fair sample however the labels were sorted.
+        self.instances = first_of(label.instance for label in labels)
+        self.resources = {resource.name: resource for resource in resources}
         self.polls = [poll for resource in resources for poll in _polls_of(resource, predicates)]
         self.unserved = [about for about in predicates if not any(resource.serves(about) for resource in resources)]
         check_size(
-            len({*names, *(recording.instances if recording else ())}),
+            len({*self.instances, *(recording.instances if recording else ())}),
             len({*self.polls, *(recording.catalog.polls if recording else ())}),
             0,
         )
@@ -44,6 +56,20 @@ class RecordPlan:
         self.due = wanted & (outcome != OK)
         self.failed_before = self.due & (outcome != NOT_MADE)
         self.answered_before = int((wanted & (outcome == OK)).sum())
+        self.leader: str | None = None
+        self.stopped, self._held = False, np.zeros(len(self.instances), dtype=bool)
+
+    def hold(self, instances: Iterable[str], leader: str) -> None:
+        """Poll only the `leader` about these instances, until each is released."""
+        self._held[[self._rows[name] for name in instances]] = True
+        self.leader = leader if self._held.any() else None
+
+    def release(self, instance: str) -> None:
+        self._held[self._rows[instance]] = False
+
+    def drop(self, instance: str) -> None:
+        """Make no more polls about it."""
+        self.due[self._rows[instance]] = False
 
     def expect_prices(self, recording: Recording | None, quote: Callable[[Poll, str], float | None]) -> None:
         """Plan on what such calls really cost when they were recorded, or else on what a few instances are quoted."""
@@ -70,7 +96,8 @@ class RecordPlan:
         """The row and column of each of the resource's due polls, instance by instance."""
         columns = self.columns_of(resource)
         for row in rows.tolist():
-            yield from ((row, column) for column in columns[self.due[row, columns]].tolist())
+            if not self.stopped and (resource == self.leader or not self._held[row]):
+                yield from ((row, column) for column in columns[self.due[row, columns]].tolist())
 
     def affordable(self, money: float) -> Ints:
         """The first rows whose due polls can all be paid for: half an instance teaches little."""

@@ -49,6 +49,7 @@ class RecordSummary:
     missing: int
     spent: float = 0.0
     resources: Mapping[str, PollCounts] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # on the labels that were taken from a resource
 
     @property
     def answered(self) -> int:
@@ -61,7 +62,8 @@ class RecordSummary:
     def __str__(self) -> str:
         left = f"; {self.missing:,} are still missing" if self.missing else ""
         failed = f", of which {self.failed:,} failed," if self.failed else ""
-        return f"Made {self.answered + self.failed:,} polls{failed} for a price of {amount(self.spent)}{left}."
+        made = f"Made {self.answered + self.failed:,} polls{failed} for a price of {amount(self.spent)}{left}."
+        return "\n".join([made, *self.notes])
 
 
 def estimates(plan: RecordPlan, concurrency: int) -> dict[str, CostEstimate]:
@@ -75,6 +77,9 @@ def estimates(plan: RecordPlan, concurrency: int) -> dict[str, CostEstimate]:
         waits = max(0, math.ceil(sent / resource.rate_limit) - 1) if resource.rate_limit else 0
         seconds = max(working, waits and waits * resource.rate_period)
         found[name] = CostEstimate(calls, float(counts[columns] @ plan.price[columns]), float(seconds))
+    if plan.leader is not None:  # the others wait for it
+        wait = found[plan.leader].seconds
+        found |= {name: own._replace(seconds=own.seconds + wait) for name, own in found.items() if name != plan.leader}
     return found
 
 

@@ -28,6 +28,8 @@ from .data.recording_files import write_recording as write_recording
 from .jobs.batch.job import batch as batch
 from .jobs.evaluate import Evaluation as Evaluation
 from .jobs.evaluate import evaluate as evaluate
+from .jobs.match.job import match as match
+from .jobs.match.summary import MatchSummary as MatchSummary
 from .jobs.record.job import record as record
 from .jobs.summary import Summary as Summary
 from .model import Model as Model

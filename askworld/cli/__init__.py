@@ -9,6 +9,7 @@ import click
 
 from askworld.cli import plugins, votes
 from askworld.cli.answering import ask, batch, evaluate, serve
+from askworld.cli.matching import match
 from askworld.cli.preparing import demo, init, record, train
 from askworld.core.errors import AskWorldError
 
@@ -22,12 +23,12 @@ class OrderedGroup(click.Group):
 
 @click.group(
     cls=OrderedGroup,
-    commands=[demo, init, record, train, ask, batch, evaluate, serve, plugins.command],
+    commands=[demo, init, match, record, train, ask, batch, evaluate, serve, plugins.command],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="askworld")
 def askworld() -> None:
-    """Answer yes/no questions from slow, priced, unreliable sources, within a deadline and a budget."""
+    """Answer questions from slow, priced, unreliable sources, within a deadline and a budget."""
 
 
 askworld.add_command(votes.command, "votes")

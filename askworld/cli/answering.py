@@ -62,7 +62,11 @@ def batch(model: Path, queries: Path, output: Path, **options: Any) -> None:
     QUERIES has the columns instance and predicate; any others are the instance's fields, and pass through to the
     output. If a live batch is stopped, the same command goes on where it was.
     """
-    summary = askworld.batch(model, queries, output, **options)
+    report_batch(output, askworld.batch(model, queries, output, **options))
+
+
+def report_batch(output: Path, summary: "askworld.Summary") -> None:
+    """Show what a table came to, and fail if it had bad rows."""
     if summary.resumed:
         click.echo(f"{summary.resumed:,} rows were already answered by an earlier run.")
     click.echo(f"{output}: {summary}")

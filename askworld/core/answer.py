@@ -51,6 +51,10 @@ class PollTrace(msgspec.Struct, omit_defaults=True, gc=False):
     refused_request: bool = False
     maybe_miss: bool = False
 
+    def unused(self) -> "PollTrace":
+        """The same attempt, shown as one that was paid for but that no verdict rests on."""
+        return msgspec.structs.replace(self, status="cancelled", scores={}) if self.status == "ok" else self
+
 
 class QueryResult(msgspec.Struct, gc=False):
     """How the polling for a query ended. A `VerdictMaker` turns it into an `Answer`."""

@@ -103,7 +103,7 @@ class Budget:
             spending_cap("mean_spend", mean_spend),
             math.inf if concurrency is None else concurrency,
             None if precision is None else _per_class(precision),
-            None if base_rate is None else _share("base_rate", base_rate),
+            None if base_rate is None else checked_share("base_rate", base_rate),
             stream,
         )
 
@@ -132,13 +132,27 @@ def spending_cap(name: str, amount: float | None) -> float:
     return float(amount)
 
 
+def call_limits(timeout: float | str, concurrency: int, precision: Precision | None = None) -> Budget:
+    """The checked settings of a job that makes single calls. The budget's deadline is each call's timeout."""
+    try:
+        return Budget.of(timeout, concurrency=concurrency, precision=precision)
+    except QueryError as error:
+        raise QueryError(str(error).replace("deadline", "timeout")) from None
+
+
+def checked_seed(seed: int) -> int:
+    if not 0 <= seed < 2**32:
+        raise QueryError(f"seed must be from 0 to {2**32 - 1}, not {seed}")
+    return seed
+
+
 def _is_number(value: object) -> bool:
     if isinstance(value, int):
         return not isinstance(value, bool) and abs(value) < 1e300  # a float must hold it
     return isinstance(value, (float, Real))
 
 
-def _share(name: str, value: float) -> float:
+def checked_share(name: str, value: float) -> float:
     if not (_is_number(value) and 0 < value < 1):
         raise QueryError(f"{name} must be above 0 and below 1, not {value!r}")
     return float(value)
@@ -149,4 +163,4 @@ def _per_class(precision: Precision) -> tuple[float, float]:
         precision = {"yes": precision, "no": precision}
     if set(precision) != {"yes", "no"}:
         raise QueryError(f"a precision per class needs the keys 'yes' and 'no', not {list(precision)}")
-    return _share("precision", precision["yes"]), _share("precision", precision["no"])
+    return checked_share("precision", precision["yes"]), checked_share("precision", precision["no"])

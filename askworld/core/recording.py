@@ -112,6 +112,15 @@ class Recording:
                 found[at][about] = (signals if isinstance(signals, dict) else {"": signals}) | {signal: score}
         return found
 
+    def responses_to(self, instance: Ints, poll: Ints, landed: Bools) -> list[Scores]:
+        """The response to each of these calls; an empty one unless it `landed`."""
+        # A poll's features are numbered in one run, so each call expands to a range of them.
+        first = np.searchsorted(self.catalog.feature_poll, poll)
+        width = (np.searchsorted(self.catalog.feature_poll, poll, side="right") - first) * landed
+        call = np.repeat(np.arange(len(poll)), width)
+        feature = np.arange(len(call)) + (first - width.cumsum() + width)[call]
+        return self.responses(len(poll), call, instance[call], feature)
+
     @cached_property
     def entities(self) -> Ints:
         """[instances]: a number that copies of one entity share, whatever their ids."""

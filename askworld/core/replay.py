@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from askworld.core.answer import Candidate, PollTrace, QueryResult, Scores
+from askworld.core.answer import Candidate, PollTrace, QueryResult
 from askworld.core.arrays import Bools, Floats, Ints, true_cells
 from askworld.core.episode import REASONS, ROUNDING, BatchLimits, Episode, amounts_at
 from askworld.core.policy import MOST_CANDIDATES, Candidates, Policy, Step, step
@@ -155,18 +155,9 @@ class Replay:
         return [
             PollTrace(resources[number], about[number], STATUS_NAMES[code], start, seconds, price, scores)
             for number, code, start, seconds, price, scores in zip(
-                *(column.tolist() for column in columns), self._scores(instance, poll, landed), strict=True
+                *(column.tolist() for column in columns), recording.responses_to(instance, poll, landed), strict=True
             )
         ]
-
-    def _scores(self, instance: Ints, poll: Ints, landed: Bools) -> list[Scores]:
-        catalog = self.recording.catalog
-        # A poll's features are numbered in one run, so each launch expands to a range of them.
-        first = np.searchsorted(catalog.feature_poll, poll)
-        width = (np.searchsorted(catalog.feature_poll, poll, side="right") - first) * landed
-        launch = np.repeat(np.arange(len(poll)), width)
-        feature = np.arange(len(launch)) + (first - width.cumsum() + width)[launch]
-        return self.recording.responses(len(poll), launch, instance[launch], feature)
 
 
 def replay(policy: Policy, recording: Recording, limits: BatchLimits, available: Bools | None = None) -> Replay:

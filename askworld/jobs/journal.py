@@ -1,4 +1,4 @@
-"""What a live batch keeps beside its output, so that a killed run goes on where it stopped."""
+"""What a live batch or match keeps beside its output, so that a killed run goes on where it stopped."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ import os
 import sqlite3
 import threading
 import zlib
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import IO, Self
@@ -113,9 +114,9 @@ class Journal:
         self.write(b"" if self._size else header)
         return self._stream
 
-    def noted(self) -> dict[int, QueryResult]:
-        """The results that are not yet in the output, by the number of their query."""
-        rows = self._execute("SELECT number, result FROM results")
+    def noted(self, first: int = 0, end: float = math.inf) -> dict[int, QueryResult]:
+        """The results that no checkpoint has replaced, by the number of their query."""
+        rows = self._execute("SELECT number, result FROM results WHERE number >= ? AND number < ?", first, end)
         return {number: msgspec.msgpack.decode(result, type=QueryResult) for number, result in rows}
 
     def count_noted(self) -> int:
@@ -140,6 +141,12 @@ class Journal:
             except sqlite3.Error as error:
                 self._fault = self._unwritable(error)
 
+    def revise(self, revised: Callable[[QueryResult], QueryResult]) -> None:
+        """Change every result that is kept."""
+        decode = msgspec.msgpack.Decoder(QueryResult).decode
+        self._database.create_function("revised", 1, lambda result: msgspec.msgpack.encode(revised(decode(result))))
+        self._execute("UPDATE results SET result = revised(result)")
+
     def forget(self, numbers: list[int]) -> None:
         self._execute("DELETE FROM results WHERE number IN (SELECT value FROM json_each(?))", str(numbers))
 
@@ -156,6 +163,13 @@ class Journal:
         os.fsync(self._stream.fileno())
         self.checkpoint.steering, self.checkpoint.size, self.checkpoint.checksum = steering, self._size, self._checksum
         self._save(done)
+
+    def rewind(self, header: bytes) -> None:
+        """Empty the output, to write it anew. The results are kept."""
+        self._size = self._checksum = self.checkpoint.size = self.checkpoint.checksum = 0
+        self._save(0)
+        self._stream.truncate(0)
+        self.write(header)
 
     def _save(self, done: float) -> None:
         if self._fault is not None:
@@ -220,7 +234,7 @@ class Journal:
             )
         checkpoint = msgspec.msgpack.decode(saved[0], type=Checkpoint)
         for part, value in self._job.items():
-            if checkpoint.job[part] != value:
+            if checkpoint.job.get(part) != value:
                 raise DataError(f"{self._output} holds answers that were paid for with a different {part}; {WAY_OUT}")
         if _checksum(self._output, checkpoint.size) != checkpoint.checksum:
             raise DataError(f"{self._output} was changed after the batch wrote it; {WAY_OUT}")

@@ -1,23 +1,20 @@
 """Running a job's queries against real resources, so that no result is lost to a kill, and no row to an outage."""
 
-import asyncio
-import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import aclosing
-from itertools import compress, cycle
+from itertools import compress
 
 from msgspec.structs import replace
 
 from askworld.certify.monitor import advice
 from askworld.core.answer import QueryResult
-from askworld.core.errors import AskWorldError, listed
 from askworld.core.query import Budget, Limits, Query
 from askworld.core.resource import Request
 from askworld.jobs.journal import Journal
+from askworld.jobs.outages import await_resource, stopped
 from askworld.runtime.background import BackgroundLoop
-from askworld.runtime.backoff import LONG_WAIT
 from askworld.runtime.lifetime import hear_out
 from askworld.runtime.stream import LONGEST_HOLD, stream
 from askworld.world.world import AT_ONCE, World
@@ -26,12 +23,8 @@ MOST_UNFINISHED = 32  # no more queries start until these have been seen to
 MOST_ATTEMPTS = 6  # a row that fails this often, beside a resource that answers others, is at fault itself
 MOST_WAITS = 60  # the same, for a row whose resource asks it to wait
 MOST_AT_ONCE = 1000
-PAUSES = (0, 0.25, 0.5, 1, 2, 4)  # before each test of a resource that is down
-LONGEST_WAIT = 900.0  # for a rate limit or Retry-After
 
 Numbered = tuple[int, Query]
-
-log = logging.getLogger("askworld")
 
 
 class LiveRunner:
@@ -96,7 +89,7 @@ class LiveRunner:
             pauses = {name: client.backoff.total for name, client in clients.items()}
             unfinished = await self._ask(missing, limits, results)
             if self.account.fault:
-                raise _stopped(self.account.fault)
+                raise stopped("batch", self.account.fault)
             awaited = {number: self._awaited(result) for number, result in unfinished.items()}
             for number in [number for number in awaited if self._is_thrifty(unfinished[number], awaited[number])]:
                 results[number] = unfinished.pop(number)
@@ -194,22 +187,11 @@ class LiveRunner:
     async def _await_resource(self, name: str, queries: Collection[Query]) -> None:
         """Return once the resource answers, and stop the batch if it will not soon."""
         if name in self._monitor.changed:
-            raise _stopped(
-                f"resource {name!r} has changed since it was recorded, and no other could answer; {advice([name])}"
+            raise stopped(
+                "batch",
+                f"resource {name!r} has changed since it was recorded, and no other could answer; {advice([name])}",
             )
-        client, problem = self._engine.clients[name], "no response"
-        for pause, request in zip(PAUSES, cycle(self._tests(name, queries)), strict=False):
-            await asyncio.sleep(pause)
-            if (wait := self._wait_for(name)) > LONGEST_WAIT:
-                raise _stopped(f"resource {name!r} takes no more calls for {wait / 60:,.0f} minutes", name)
-            if wait > LONG_WAIT:
-                log.warning("waiting %.0f s for resource %r", wait, name)
-            timeout = max(self._budget.deadline, 10 * client.resource.seconds)
-            trace = await client.poll_once(request, timeout, fresh=True, longest_wait=LONGEST_WAIT)
-            if trace is None or trace.status == "ok":
-                return
-            problem = trace.error or problem
-        raise _stopped(f"resource {name!r} is failing ({problem})", name)
+        await await_resource(self._engine.clients[name], self._tests(name, queries), self._budget.deadline, "batch")
 
     def _tests(self, name: str, queries: Collection[Query]) -> list[Request]:
         """Requests to try a resource with. One that it has answered tells an outage from rows that it cannot answer."""
@@ -221,8 +203,3 @@ class LiveRunner:
 
 def _hindrances(result: QueryResult) -> Collection[str]:
     return (result.unavailable or {}).values()
-
-
-def _stopped(why: str, resource: str | None = None) -> AskWorldError:
-    without = f", or add --without {listed([resource])} to plan around it" if resource else ""
-    return AskWorldError(f"the batch has stopped: {why}. No row is lost: run it again to go on{without}")

@@ -65,9 +65,14 @@ class ResourceClient:
         except Exception:  # the poll itself will say what is wrong
             return None
 
+    def stated_price(self, request: Request) -> float:
+        """The most that a request is said to cost: its quote, or else the declared price."""
+        quote = self.quote(request)
+        return self.resource.cost_of(request.predicate).price if quote is None else quote
+
     def ceiling(self, request: Request) -> float:
         """What to reserve for a request."""
-        return max(self._said(request) * self.overrun, self.least_ceiling)
+        return max(self.stated_price(request) * self.overrun, self.least_ceiling)
 
     def submit(self, poll: PendingPoll) -> None:
         """Make one attempt at a poll."""
@@ -116,15 +121,23 @@ class ResourceClient:
             self.breaker.failed(call.blamed(poll), "no response in time", call.sent_at, now, len(self._joinable))
 
     async def poll_once(
-        self, request: Request, timeout: float = 30.0, *, fresh: bool = False, longest_wait: float | None = None
+        self,
+        request: Request,
+        timeout: float = 30.0,
+        *,
+        fresh: bool = False,
+        longest_wait: float | None = None,
+        attempts: list[PollTrace] | None = None,
     ) -> PollTrace | None:
         """Make one poll outside any query, however long it must queue. Each attempt gets `timeout` seconds once sent.
 
         Returns the last attempt, or None if the account could not pay for any. A `fresh`
         poll is not answered from memory. Given a `longest_wait`, it sits out the resource's pauses up to that length,
-        whatever its `retries`.
+        whatever its `retries`. Every attempt is added to `attempts`.
         """
         owner, ended = PollOwner(self.now()), asyncio.Event()
+        if attempts is not None:
+            owner.traces = attempts
         if longest_wait is not None:
             owner.insists, owner.longest_wait = True, longest_wait
         seconds, ceiling = self.resource.cost_of(request.predicate).seconds, self.ceiling(request)
@@ -226,14 +239,10 @@ class ResourceClient:
                 if self._skips_pause(poll, now):
                     self._refuse(poll, "busy")
 
-    def _said(self, request: Request) -> float:
-        quote = self.quote(request)
-        return self.resource.cost_of(request.predicate).price if quote is None else quote
-
     def _raise_ceiling(self, call: Call, price: float) -> None:
         if self.overrun == 1 and not self.least_ceiling:
             log.warning("resource %r: a call cost %g, over its ceiling of %g", self.resource.name, price, call.ceiling)
-        if said := self._said(call.request):
+        if said := self.stated_price(call.request):
             self.overrun = max(self.overrun, price / said)
         else:
             self.least_ceiling = max(self.least_ceiling, price)

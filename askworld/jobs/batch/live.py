@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from contextlib import closing
 from itertools import islice, tee
 
-from msgspec.structs import replace
-
 from askworld.core.answer import Answer, QueryResult
 from askworld.core.errors import QueryError
 from askworld.core.query import Budget
@@ -61,7 +59,7 @@ def answer_live(
 def _add_earlier_attempts(answer: Answer, attempts: Iterable[QueryResult]) -> None:
     """Put what a row paid before it was asked again in front of its polls. No verdict rests on those responses."""
     if paid := [poll for attempt in attempts for poll in attempt.polls if poll.price]:
-        unused = [replace(poll, status="cancelled", scores={}) if poll.status == "ok" else poll for poll in paid]
+        unused = [poll.unused() for poll in paid]
         answer.polls, answer.spent = unused + answer.polls, round(answer.spent + sum(poll.price for poll in paid), 9)
 
 

@@ -19,7 +19,7 @@ from scipy.stats import nbinom
 
 from askworld.core.arrays import Bools, Floats, Ints
 
-RISK = 0.09  # just inside the 10% that is promised, as a job uses all of it
+RISK = 0.06  # well inside the 10% that is promised, since nearly every job uses all of it
 # The surest answers come first, at the lowest rate: a check is worth most where it is likely to mend an answer.
 RELATIVE_RATES = np.array([1, 2.5, 4, 6])
 FINDINGS = 0.8  # times (errors allowed)^⅔, which balances the price of checks against the margin that they leave

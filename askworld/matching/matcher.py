@@ -64,7 +64,8 @@ class Matcher:
 
     def _learn(self, part: Part) -> Floats:
         evidence, known = part.evidence, self.first_labels
-        _poll(part, np.arange(known), REFERENCE)
+        for rows in min(FEWEST_ROWS, known), known:  # a few first, in case its responses cannot be read as answers
+            _poll(part, np.arange(rows), REFERENCE)
         trials = Trials(evidence.code.shape[1], self._rows)
         while known < len(evidence):
             self._plan(evidence[:known])

@@ -13,7 +13,7 @@ from askworld.matching.route import GRID, MOST_DOUBT, ONLY_REFERENCE, Outlook, R
 from askworld.matching.scorer import Scorer
 from askworld.matching.vocabulary import Vocabulary
 
-LONGEST_ROUTE = 6
+LONGEST_ROUTE, PARTNERS = 6, 2
 FEWEST_ROWS = 16  # on which a route's sources were all heard
 MOST_FITTED, MOST_SAMPLED = 6000, 3000
 LEAST_SAVING, LEAST_FREE_SAVING = 0.004, 0.0005  # for a source to be added
@@ -59,10 +59,21 @@ class Planner:
             start = best
         return best
 
+    def routes_with(self, source: int, sources: Sources) -> list[Sources]:
+        """The ways to bring a source into a route: alone, first or last.
+
+        One that gives no confidence may be of use only beside another, so it is also paired with the cheapest.
+        """
+        tried = self._evidence.heard[:, :REFERENCE].sum(axis=0) >= FEWEST_ROWS
+        cheapest = [each for each in np.argsort(self.prices, kind="stable").tolist() if tried[each] and each != source]
+        pairs = [(other, source) for other in cheapest[:PARTNERS] if len(sources) < 2]
+        routes = [(source,), (source, *sources), (*sources, source), *pairs]
+        return [each for each in routes if len(each) <= LONGEST_ROUTE]
+
     def _near(self, sources: Sources) -> Iterator[Sources]:
         for source in range(len(self.prices)):
             if source not in sources:
-                yield from routes_with(source, sources)
+                yield from self.routes_with(source, sources)
         for at in range(len(sources)):
             yield sources[:at] + sources[at + 1 :]
             yield sources[:at] + sources[at : at + 2][::-1] + sources[at + 2 :]
@@ -95,8 +106,3 @@ class Planner:
             transitions(before[both], after[both]) if both.any() else np.eye(len(GRID)) for before, after, both in pairs
         ]
         return Route(self.prices[list(sources)], shares(doubts[0][~np.isnan(doubts[0])]), moves, self._audit.usual_rate)
-
-
-def routes_with(source: int, sources: Sources) -> list[Sources]:
-    """The ways to bring a source into a route: alone, first or last."""
-    return [each for each in ((source,), (source, *sources), (*sources, source)) if len(each) <= LONGEST_ROUTE]

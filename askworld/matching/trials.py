@@ -3,7 +3,7 @@
 import numpy as np
 
 from askworld.core.arrays import Bools, Ints
-from askworld.matching.planner import FEWEST_ROWS, Planner, Sources, routes_with
+from askworld.matching.planner import FEWEST_ROWS, Planner, Sources
 
 PROBED = 3  # rows that only show what a source really costs
 MOST_ROWS = 640
@@ -48,5 +48,5 @@ class Trials:
         if depth < FEWEST_ROWS:
             # It may settle many of the rows that now go to the reference, but fewer if only hard ones are left.
             return float(now.to_reference * (0.45 + 0.5 * now.to_reference - price) / 2)
-        shown = now.spend - min(planner.outlook(each).spend for each in routes_with(source, route))
+        shown = now.spend - min(planner.outlook(each).spend for each in planner.routes_with(source, route))
         return float(shown + now.to_reference * (1 - price) / (2 * depth**0.5))

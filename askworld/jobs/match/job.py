@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -111,7 +110,7 @@ def match(
             summary.answers = msgspec.json.Decoder(Answer).decode_lines(path.read_bytes())
         if summary.rows and sample and save_model:
             try:
-                replace(train(sample, seed=seed), reference=reference).save(save_model)
+                train(sample, seed=seed).save(save_model)
             except DataError as error:
                 summary.note = f"every row is answered, but no model could be trained on them: {error}"
         return summary

@@ -50,9 +50,8 @@ def record_sample(part: PolledPart, draws: Floats, matcher: Matcher, poller: Pol
             labelled[instance, predicate] = truth, row
     with locked(path, questions) as folder:
         terms = {name: _own_predicate_only(poller.terms[name]) for name in names}
-        folder.describe(
-            [Label(*pair, truth, False, NO_FIELDS) for pair, (truth, _) in labelled.items()], set(), terms, fields
-        )
+        labels = [Label(*pair, truth, False, NO_FIELDS) for pair, (truth, _) in labelled.items()]
+        folder.describe(labels, set(), dict.fromkeys(labelled, names[REFERENCE]), terms, fields)
         with folder.appending(lambda *_: False) as log:
             for _, row in labelled.values():
                 for name in names:

@@ -22,7 +22,7 @@ from askworld.core.arrays import Bools, Floats, Ints
 RISK = 0.06  # well inside the 10% that is promised, since nearly every job uses all of it
 # The surest answers come first, at the lowest rate: a check is worth most where it is likely to mend an answer.
 RELATIVE_RATES = np.array([1, 2.5, 4, 6])
-FINDINGS = 0.8  # times (errors allowed)^⅔, which balances the price of checks against the margin that they leave
+FINDINGS = 0.9  # times (errors allowed)^⅔, which balances the price of checks against the margin that they leave
 
 
 class Audit:

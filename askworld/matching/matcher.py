@@ -13,11 +13,11 @@ from askworld.matching.planner import FEWEST_ROWS, Planner, Sources
 from askworld.matching.route import GRID, MOST_DOUBT
 from askworld.matching.trials import Trials
 
-MOST_FIRST_LABELS = 300
+MOST_FIRST_LABELS = 150
 GROWTH = 1.6  # of the rows from one fit to the next
 # A doubtful row goes to the reference at once, for its label, if it is this far past the limit in log-odds: at the
 # start, and at the end. Nearer ones wait for a better scorer, and for what the checks will allow.
-EARLY_MARGIN, LATE_MARGIN = 0.3, 2.3
+EARLY_MARGIN, LATE_MARGIN = 0.1, 1.6
 
 
 class Part(Protocol):

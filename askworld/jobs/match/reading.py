@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from math import nan
 
 from askworld.core.answer import Scores
 from askworld.core.errors import DataError
@@ -30,7 +29,7 @@ class ResponseReader:
             score, name = scores[about], "" if about == predicate else about
             if isinstance(score, list):
                 found = [
-                    (" " * rank, self.code(about, each.value), nan if each.confidence is None else each.confidence)
+                    (" " * rank, self.code(about, each.value), 1.0 if each.confidence is None else each.confidence)
                     for rank, each in enumerate(score[:VALUES_KEPT])
                 ]
             else:

@@ -115,6 +115,15 @@ def test_a_small_table_or_a_useless_source_costs_little_more_than_the_reference(
     assert agreement(summary.answers) >= 0.94
 
 
+def test_a_value_with_no_confidence_is_as_sure_as_one_with_a_confidence_of_1():
+    def bill(sure):
+        sources = Sources(["small", "large"])
+        sources.broken["small"] = lambda said, _: Proposal(said.value, sure) if said.confidence > 0.9 else said
+        return sources.match(table(1000)).spent
+
+    assert bill(None) == bill(1.0) < 0.6 * 20 * 1000
+
+
 def test_a_table_in_many_parts_keeps_its_order_and_its_promise_when_a_source_goes_bad(monkeypatch):
     monkeypatch.setattr(shuffling, "PART_ROWS", 1000)
     sources, queries = Sources(), table(5000, ["ceo", "industry"])

@@ -13,6 +13,7 @@ from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.catalog import VALUE_SIGNALS, Catalog, Poll
 from askworld.core.gates import SILENT, UNASKED, Kind, Reading
 from askworld.core.recording import Recording
+from askworld.core.sampling import first_of
 from askworld.core.status import NOT_MADE
 
 ENOUGH_ALONE = 400  # labels; predicates with fewer are taken to share a rule
@@ -85,6 +86,14 @@ class Calls:
         """[rows, resources]. A poll that failed was made."""
         made: Bools = self.recording.outcome[self.instance[:, None], self.polls] != NOT_MADE
         return made
+
+    @cached_property
+    def topped_up(self) -> Bools:
+        """[rows]: the instances that are complete, in the order that `record` takes them, up to the first gap."""
+        names = [self.recording.instances[each] for each in self.instance.tolist()]
+        ranks = {name: rank for rank, name in enumerate(first_of(names))}
+        rank = np.array([ranks[name] for name in names])
+        return np.asarray(rank < rank[~self.made.all(axis=1)].min(initial=len(ranks)))
 
     @cached_property
     def opinion(self) -> Bools:

@@ -5,7 +5,6 @@ shut. In one where it was asked at times, as after a top-up, the rows that have 
 """
 
 from collections import defaultdict
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -39,27 +38,34 @@ class Rule(NamedTuple):
     resources: list[str]  # those that the rule is about; none if the gaps are random
 
 
-def learn_rule(calls: Calls) -> Rule:
-    """Raises `UnexplainedGaps` if no rule over the responses accounts for the gaps."""
+def learn_rule(calls: Calls, *, is_part: bool = False) -> Rule:
+    """What these calls support. If they are only a part of the log, a resource that they lack is not to be polled.
+
+    Raises:
+        UnexplainedGaps: No rule over the responses accounts for the gaps.
+    """
     order = _order(influence(calls), calls.made.sum(axis=0))
     everywhere = np.ones(len(calls), dtype=bool)
     at_random = [place for place in np.flatnonzero(~calls.made.all(axis=0)).tolist() if place not in order]
     for place in at_random:
         _check_label(calls, everywhere, place, np.flatnonzero(calls.made.all(axis=0)).tolist())
+    _check_asked_together(calls, at_random)
 
     asked, whole = calls.made.copy(), everywhere.copy()  # `whole`: with no gap so far, but behind a shut gate
     gates, shut, replaced, explored = defaultdict(list), {}, list[tuple[int, Ints]](), 1.0
-    for done, place in enumerate(chain(list(order), at_random)):
+    for place in [*order, *at_random]:
         if place in at_random:
-            if not replaced:  # among stand-ins, even these gaps would go with the responses
-                break
+            # Among stand-ins, even random gaps would go with the responses.
+            if not (replaced or (is_part and calls.made[:, place].sum() < FEWEST_STAND_INS)):
+                continue
             order.append(place)
-        columns, readings = calls.readings_of(order[:done], asked)
+        before = order[: order.index(place)]
+        columns, readings = calls.readings_of(before, asked)
         made = calls.made[:, place]
         tree = Tree.fit(readings, made, whole & calls.tested)
         is_open, explored = _open_leaves(tree.leaf[whole], made[whole], len(calls), explored)
         for leaf in is_open:
-            _check_label(calls, whole & (tree.leaf == leaf), place, order[:done])
+            _check_label(calls, whole & (tree.leaf == leaf), place, before)
         behind_open = np.isin(tree.leaf, [leaf for leaf in is_open if is_open[leaf]])
         for name in calls.predicates if not all(is_open.values()) else ():
             gate = tree.gate(is_open, lambda column: calls.reading(columns[column], name))  # noqa: B023
@@ -71,7 +77,7 @@ def learn_rule(calls: Calls) -> Rule:
             # No test label may shape the training rows, so each split has its own stand-ins.
             stratum = 2 * tree.leaf + calls.recording.withheld()[calls.rows]
             whole &= ~lacking
-            replaced.append((place, stand_ins(lacking, whole & behind_open, stratum, _traits(calls, order[:done]))))
+            replaced.append((place, stand_ins(lacking, whole & behind_open, stratum, _traits(calls, before))))
 
     final = np.arange(len(calls))
     for _, stand_in in replaced:
@@ -115,6 +121,18 @@ def _check_label(calls: Calls, among: Bools, place: int, heard: list[int]) -> No
     if follows_label(calls, among, calls.made[:, place], heard):
         raise UnexplainedGaps(
             f"whether {calls.resources[place]!r} was asked goes with the label, and no earlier response explains that"
+        )
+
+
+def _check_asked_together(calls: Calls, places: list[int]) -> None:
+    """Random gaps overlap. Those of a waterfall that logged only its hits do not."""
+    made = calls.made[calls.tested & ~calls.topped_up][:, places].astype(float)
+    expected = np.outer(made.sum(axis=0), made.sum(axis=0)) / max(len(made), 1)
+    for pair in np.argwhere((expected > 2 * SIGNIFICANT) & (made.T @ made < (1 - NEARLY_ALL) * expected)):
+        first, second = (calls.resources[places[each]] for each in pair)
+        raise UnexplainedGaps(
+            f"{first!r} and {second!r} were hardly ever asked about the same query, and no response explains that"
+            " (polls.csv must also list the calls that had no opinion)"
         )
 
 

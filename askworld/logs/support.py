@@ -14,7 +14,6 @@ from askworld.core.catalog import Catalog
 from askworld.core.errors import DataError, listed
 from askworld.core.gates import SILENT, Gate, Split, polls_read
 from askworld.core.recording import Recording, training_labels
-from askworld.core.sampling import first_of
 from askworld.core.status import NOT_MADE
 from askworld.logs.calls import Calls
 from askworld.logs.dependence import SIGNIFICANT, follows_label
@@ -111,12 +110,12 @@ def unsupported_polls(recording: Recording, catalog: Catalog) -> list[str]:
     return list({poll.resource: None for poll in compress(catalog.polls, lacking) if poll.resource in gated})
 
 
-def _rule(calls: Calls, notes: list[str]) -> Rule:
+def _rule(calls: Calls, notes: list[str], *, is_part: bool = False) -> Rule:
     """That of the whole log. Failing that, only its top-up is used, or else a stretch of it that has one rule."""
     try:
-        rule = learn_rule(calls)
+        rule = learn_rule(calls, is_part=is_part)
     except UnexplainedGaps as cause:
-        if len(np.unique(calls.instance[complete := _topped_up(calls)])) >= FEWEST_COMPLETE:
+        if len(np.unique(calls.instance[complete := calls.topped_up])) >= FEWEST_COMPLETE:
             notes.append(f"In the log, {cause}. So only the {complete.sum():,} labels of its top-up are used.")
             return Rule(calls.rows[complete], calls.rows[complete], {}, {}, list(calls.resources))
         if (stretch := _steady_stretch(calls)) is None:
@@ -126,7 +125,7 @@ def _rule(calls: Calls, notes: list[str]) -> Rule:
             ) from None
         part = "last" if stretch[-1] else "first"
         notes.append(f"The log's rule changed part of the way, so only its {part} {stretch.sum():,} labels are used.")
-        rule = _rule(calls.take(stretch), notes)
+        rule = _rule(calls.take(stretch), notes, is_part=True)
         return rule._replace(resources=list(calls.resources))
     if rule.gates:
         notes.append(
@@ -139,14 +138,6 @@ def _rule(calls: Calls, notes: list[str]) -> Rule:
             " them. Precisions and intervals count each stand-in once."
         )
     return rule
-
-
-def _topped_up(calls: Calls) -> Bools:
-    """[rows]: those of the instances that are complete, in the order that `record` takes, up to the first gap."""
-    names = [calls.recording.instances[each] for each in calls.instance.tolist()]
-    ranks = {name: rank for rank, name in enumerate(first_of(names))}
-    rank = np.array([ranks[name] for name in names])
-    return np.asarray(rank < rank[~calls.made.all(axis=1)].min(initial=len(ranks)))
 
 
 def _steady_stretch(calls: Calls) -> Bools | None:

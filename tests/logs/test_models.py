@@ -69,6 +69,11 @@ def test_a_log_cannot_score_a_model_that_leaves_its_path():
         askworld.evaluate(tables(waterfall), model(TOPPED_UP))
 
 
+def test_a_top_up_that_missed_the_test_split_cannot_be_evaluated():
+    with pytest.raises(DataError, match="too few of the log's test instances are complete"):
+        askworld.evaluate(tables(logs.changing(TOPPED_UP, waterfall, at=0.6)), model(TOPPED_UP))
+
+
 @pytest.mark.parametrize("agent", ["fan-out", "cascade"])
 def test_other_agents_keep_to_the_log_too(agent, caplog):
     answers = live(askworld.train(log(waterfall, 600), agent), logs.labels(300, tag="new"))

@@ -102,6 +102,16 @@ def test_a_vendor_that_was_asked_only_about_one_class_is_refused_even_in_a_sorte
         of(tables)
 
 
+def test_a_waterfall_that_logged_only_its_hits_is_refused():
+    with pytest.raises(DataError, match="must also list the calls that had no opinion"):
+        of(log(lambda *query: waterfall(*query)[-1:], predicates=("owner",)))
+
+
+def test_of_a_vendor_that_took_anothers_place_only_the_later_is_used():
+    recording, notes, _ = of(log(changing(lambda *_: ["cheap", "dear"], lambda *_: ["fair", "dear"])))
+    assert share_following(lambda *_: ["fair", "dear"], recording) == 1 and "its last 1,000 labels" in notes[0]
+
+
 def test_labels_of_one_class_that_were_never_polled_are_left_out():
     recording, notes, _ = of(log(lambda *query: [] if query[2] > 0.5 and logs.truth(*query[:2]) else list(logs.PRICES)))
     assert recording.answered().all() and "have no poll" in notes[0]

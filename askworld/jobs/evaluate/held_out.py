@@ -14,6 +14,7 @@ from askworld.model import Model
 from askworld.training import train
 
 MAX_LABELS = 50_000
+LEAST_SCORED = 0.9  # of a log's test labels; those with no stand-in are no fair sample to leave out
 
 log = logging.getLogger("askworld")
 
@@ -28,7 +29,9 @@ def hold_out(recording: Recording, models: Mapping[str, Model], notes: list[str]
         recording = replace(recording.subset(np.arange(len(recording))), labels=recording.labels._replace(test=test))
         notes.append("No label has split=test, so a fifth of the instances was held out for this evaluation.")
     notes += filter(None, (recording.drawn_note(), recording.testing().reference_note()))
-    usable, of_gaps, _ = supported(recording)
+    usable, of_gaps, logged = supported(recording)
+    if usable.labels.test.sum() < LEAST_SCORED * logged.labels.test.sum():
+        raise DataError(f"too few of the log's test instances are complete to stand in for the rest; run {TOP_UP}")
     notes += of_gaps
     unbiased = {}
     for name, model in models.items():

@@ -10,8 +10,8 @@ from askworld.certify.expected import ExpectedResponses
 from askworld.certify.held_out import HeldOutEpisodes
 from askworld.core.agent import Agent, HeldOut, Trained
 from askworld.core.checked_policy import CheckedPolicy
-from askworld.core.errors import DataError, ModelError, QueryError, listed
-from askworld.core.query import Limits
+from askworld.core.errors import DataError, ModelError, listed
+from askworld.core.query import Limits, checked_seed
 from askworld.core.recording import Recording
 from askworld.core.replay import replay
 from askworld.data.recording_files import RecordingSource, read_recording
@@ -40,8 +40,7 @@ def train(recording: RecordingSource, agent: str | Agent = DEFAULT_AGENT, seed: 
         ModelError: The agent's beliefs are not probabilities, or it knows only yes/no and a predicate takes a value.
         PluginError: There is no such agent.
     """
-    if not 0 <= seed < 2**32:
-        raise QueryError(f"seed must be from 0 to {2**32 - 1}, not {seed}")
+    checked_seed(seed)
     learner = registry().agents[agent]() if isinstance(agent, str) else agent
     data, _, logged = learnable(read_recording(recording))
     if not learner.answers_values and (names := list(compress(data.catalog.predicates, data.catalog.takes_value))):

@@ -4,6 +4,7 @@ python benchmarks/logs.py [--seeds N ...] [--forms NAME ...]
 
 Each log has 3,000 labelled rows, of which 600 are the test split. Three models learn from it: as it is, after
 `record --top-up 300`, and with every call made. They then answer 10,000 new queries live, against the same vendors.
+Seeds 0 to 9 are for development.
 """
 
 import argparse
@@ -214,7 +215,8 @@ def measure(form, scratch):
         model = askworld.train(folder)
         _, right, found[f"{name} spend"] = live(form, model, mean_spend=spend)
         found[name], found[f"{name} error"] = right.mean(), predicted(form, folder, model, spend) - right.mean()
-        found[f"{name} free"] = live(form, model)[1].mean()
+        _, right, found[f"{name} free spend"] = live(form, model)
+        found[f"{name} free"] = right.mean()
         values, right, _ = live(form, model, precision=PRECISION)
         sides = [pd.notna(values)] if form.answers else [values == side for side in (True, False)]
         found[f"{name} precision"] = min((right[side].mean() for side in sides if side.any()), default=np.nan)
@@ -224,7 +226,7 @@ def measure(form, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(20, 25))
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS)
     options = parser.parse_args()
     logging.disable(logging.WARNING)
@@ -235,9 +237,10 @@ def main():
             with TemporaryDirectory() as scratch:
                 runs.append(measure(FORMS[name](seed), Path(scratch)))
         table = pd.DataFrame(runs)
-        for one, other in ("log", "rule"), ("top-up", "full"), ("top-up free", "full free"):
+        for one, other in ("log", "rule"), ("log free", "rule"), ("top-up", "full"), ("top-up free", "full free"):
             table[f"{one} - {other}"] = table[one] - table[other]
-        print(f"\n{name}\n{table.T.assign(mean=table.mean()).round(3).to_string()}", flush=True)
+        shown = table.set_axis(options.seeds).T.assign(mean=table.mean())
+        print(f"\n{name}\n{shown.round(4).to_string()}", flush=True)
 
 
 if __name__ == "__main__":

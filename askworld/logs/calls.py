@@ -50,7 +50,8 @@ class Calls:
             resources = tuple(each for each in catalog.resources if _own_poll(catalog, each, name) is not None)
             if count and resources:
                 answers = tuple(catalog.questions[name].answers) if name in catalog.questions else None
-                groups[resources, answers, count >= ENOUGH_ALONE and name].append(number)
+                alone = name if count >= ENOUGH_ALONE else None
+                groups[resources, answers, alone].append(number)
         for (resources, *_), numbers in groups.items():
             yield cls(recording, np.flatnonzero(np.isin(predicate, numbers)), resources)
 

@@ -8,24 +8,19 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binom, ks_2samp
+from scipy.stats import binom
 
 from askworld.core.arrays import Bools, Floats, Ints
-from askworld.core.errors import DataError
 from askworld.core.gates import Gate
-from askworld.logs.calls import Calls
-from askworld.logs.dependence import SIGNIFICANT, follows_label, influence
+from askworld.logs.calls import Calls, Column
+from askworld.logs.checks import check_asked_together, check_label, check_later_responses
+from askworld.logs.dependence import influence
 from askworld.logs.stand_ins import NOBODY, stand_ins
 from askworld.logs.trees import Tree
 
 FEWEST_COMPLETE = 50  # a top-up of fewer instances opens no gate
 FEWEST_STAND_INS = 20
-IMPLAUSIBLE = 1e-3
-NEARLY_ALL = 0.95
-
-
-class UnexplainedGaps(DataError):
-    """The gaps follow something that the log does not show."""
+IMPLAUSIBLE = 1e-3  # a chance
 
 
 class Rule(NamedTuple):
@@ -44,50 +39,78 @@ def learn_rule(calls: Calls, *, is_part: bool = False) -> Rule:
     Raises:
         UnexplainedGaps: No rule over the responses accounts for the gaps.
     """
-    order = _order(influence(calls), calls.made.sum(axis=0))
-    everywhere = np.ones(len(calls), dtype=bool)
-    at_random = [place for place in np.flatnonzero(~calls.made.all(axis=0)).tolist() if place not in order]
-    for place in at_random:
-        _check_label(calls, everywhere, place, np.flatnonzero(calls.made.all(axis=0)).tolist())
-    _check_asked_together(calls, at_random)
+    counts = calls.made.sum(axis=0)
+    order = _order(influence(calls), counts)
+    always = np.flatnonzero(counts == len(calls)).tolist()
+    seemingly_random = [each for each in np.argsort(-counts, kind="stable").tolist() if each not in (*order, *always)]
+    for place in seemingly_random:
+        check_label(calls, np.ones(len(calls), dtype=bool), place, always)
+    check_asked_together(calls, seemingly_random)
 
-    asked, whole = calls.made.copy(), everywhere.copy()  # `whole`: with no gap so far, but behind a shut gate
-    gates, shut, replaced, explored = defaultdict(list), {}, list[tuple[int, Ints]](), 1.0
-    for place in [*order, *at_random]:
-        if place in at_random:
-            # Among stand-ins, even random gaps would go with the responses.
-            if not (replaced or (is_part and calls.made[:, place].sum() < FEWEST_STAND_INS)):
-                continue
-            order.append(place)
-        before = order[: order.index(place)]
-        columns, readings = calls.readings_of(before, asked)
-        made = calls.made[:, place]
-        tree = Tree.fit(readings, made, whole & calls.tested)
-        is_open, explored = _open_leaves(tree.leaf[whole], made[whole], len(calls), explored)
+    steps = _Steps(calls)
+    for place in order:
+        steps.add(place)
+    for place in seemingly_random:
+        # A stand-in with such a gap would pass it on to all the rows like it, so that it went with their responses.
+        must_fill = bool(steps.replaced)
+        # With few labels, only the tree can place a waterfall's last resource. If even that cannot, it is shut off.
+        in_doubt = bool(steps.gates) or is_part
+        if must_fill or (in_doubt and (counts[place] < FEWEST_STAND_INS or steps.tree(place)[1].cuts)):
+            steps.add(place)
+    return steps.rule()
+
+
+class _Steps:
+    """A rule, as it is built up one resource at a time."""
+
+    def __init__(self, calls: Calls) -> None:
+        self._calls, self._order = calls, list[int]()
+        self._asked = calls.made.copy()  # without the stray calls behind shut gates
+        self._whole = np.ones(len(calls), dtype=bool)  # the rows that have every poll so far whose gate is open
+        self._shut: dict[int, Bools] = {}  # by resource, the rows at which its gate is
+        self._explored = 1.0  # the lowest share of polls that has opened a leaf
+        self.gates = defaultdict[str, list[Gate]](list)
+        self.replaced: dict[int, Ints] = {}  # by resource, each row's stand-in
+
+    def tree(self, place: int) -> tuple[list[Column], Tree]:
+        """Where the resource was asked, by the responses of those added so far; and the columns that it reads."""
+        columns, readings = self._calls.readings_of(self._order, self._asked)
+        return columns, Tree.fit(readings, self._calls.made[:, place], self._whole & self._calls.tested)
+
+    def add(self, place: int) -> None:
+        """Give the resource its gate, and a stand-in to each row that lacks it where that is open."""
+        calls, made, whole = self._calls, self._calls.made[:, place], self._whole
+        columns, tree = self.tree(place)
+        is_open, self._explored = _open_leaves(tree.leaf[whole], made[whole], len(calls), self._explored)
         for leaf in is_open:
-            _check_label(calls, whole & (tree.leaf == leaf), place, before)
-        behind_open = np.isin(tree.leaf, [leaf for leaf in is_open if is_open[leaf]])
-        for name in calls.predicates if not all(is_open.values()) else ():
-            gate = tree.gate(is_open, lambda column: calls.reading(columns[column], name))  # noqa: B023
-            gates[name].append(Gate(calls.polls_about(name)[place], gate))
-            shut[place] = ~behind_open
-        asked[:, place] &= behind_open
-        whole &= behind_open | ~made  # such a row broke the rule, and may go on doing so
-        if (lacking := whole & behind_open & ~made).any():
+            check_label(calls, whole & (tree.leaf == leaf), place, self._order)
+        let_through = np.isin(tree.leaf, [leaf for leaf in is_open if is_open[leaf]])
+        if not all(is_open.values()):
+            self._shut[place] = ~let_through
+            for name in calls.predicates:
+                gate = tree.gate(is_open, [calls.reading(column, name) for column in columns])
+                self.gates[name].append(Gate(calls.polls_about(name)[place], gate))
+        self._asked[:, place] &= let_through
+        lacking = whole & let_through & ~made
+        # A row with a stray call broke the rule and may go on doing so, so later trees leave it out too.
+        self._whole = whole & (let_through == made)
+        if lacking.any():
             # No test label may shape the training rows, so each split has its own stand-ins.
             stratum = 2 * tree.leaf + calls.recording.withheld()[calls.rows]
-            whole &= ~lacking
-            replaced.append((place, stand_ins(lacking, whole & behind_open, stratum, _traits(calls, before))))
+            self.replaced[place] = stand_ins(lacking, self._whole & made, stratum, _traits(calls, self._order))
+        self._order.append(place)
 
-    final = np.arange(len(calls))
-    for _, stand_in in replaced:
-        final = np.where(final == NOBODY, NOBODY, stand_in[final])
-    for place, stand_in in replaced:
-        later = [each for each in order[order.index(place) + 1 :] if each not in shut]
-        _check_later_responses(calls, place, later, stand_in != np.arange(len(calls)), final)
-    final = final[final != NOBODY]
-    shares = {calls.resources[place]: float(1 - rows[final].mean()) for place, rows in shut.items()}
-    return Rule(calls.rows, calls.rows[final], dict(gates), shares, [calls.resources[place] for place in order])
+    def rule(self) -> Rule:
+        calls, names = self._calls, self._calls.resources
+        final = own = np.arange(len(calls))
+        for stand_in in self.replaced.values():  # one that lacks a later poll is replaced in its turn
+            final = np.where(final == NOBODY, NOBODY, stand_in[final])
+        for place, stand_in in self.replaced.items():
+            later = [each for each in self._order[self._order.index(place) + 1 :] if each not in self._shut]
+            check_later_responses(calls, place, later, stand_in != own, final)
+        final = final[final != NOBODY]
+        shares = {names[place]: float(1 - rows[final].mean()) for place, rows in self._shut.items()}
+        return Rule(calls.rows, calls.rows[final], dict(self.gates), shares, [names[place] for place in self._order])
 
 
 def _order(decides: Floats, counts: Ints) -> list[int]:
@@ -111,39 +134,7 @@ def _open_leaves(leaf: Ints, made: Bools, queries: int, explored: float) -> tupl
 
 
 def _traits(calls: Calls, heard: list[int]) -> list[Ints]:
-    """What a stand-in should share, most important first."""
-    fared = [calls.opinion[:, place] + 1 * calls.right[:, place] for place in heard]
+    """What a stand-in should share, most important first: for yes/no the label, which keeps the base rate."""
+    fared = [calls.opinion[:, place] + 1 * calls.right[:, place] for place in heard]  # silent, wrong or right
     is_value = calls.predicates[0] in calls.recording.catalog.questions
     return [calls.predicate, *fared, calls.label] if is_value else [calls.predicate, calls.label, *fared]
-
-
-def _check_label(calls: Calls, among: Bools, place: int, heard: list[int]) -> None:
-    if follows_label(calls, among, calls.made[:, place], heard):
-        raise UnexplainedGaps(
-            f"whether {calls.resources[place]!r} was asked goes with the label, and no earlier response explains that"
-        )
-
-
-def _check_asked_together(calls: Calls, places: list[int]) -> None:
-    """Random gaps overlap. Those of a waterfall that logged only its hits do not."""
-    made = calls.made[calls.tested & ~calls.topped_up][:, places].astype(float)
-    expected = np.outer(made.sum(axis=0), made.sum(axis=0)) / max(len(made), 1)
-    for pair in np.argwhere((expected > 2 * SIGNIFICANT) & (made.T @ made < (1 - NEARLY_ALL) * expected)):
-        first, second = (calls.resources[places[each]] for each in pair)
-        raise UnexplainedGaps(
-            f"{first!r} and {second!r} were hardly ever asked about the same query, and no response explains that"
-            " (polls.csv must also list the calls that had no opinion)"
-        )
-
-
-def _check_later_responses(calls: Calls, place: int, later: list[int], lacking: Bools, final: Ints) -> None:
-    """Rows that lack a poll must look like their stand-ins. They do not if two resources changed places."""
-    rows = np.flatnonzero(lacking & calls.tested & (final != NOBODY))
-    for other in later if len(rows) else ():
-        if calls.made[rows, other].mean() >= NEARLY_ALL:
-            repeats = np.bincount(final[rows])
-            size = 1 / (1 / len(rows) + (repeats @ repeats) / len(rows) ** 2)
-            distance = ks_2samp(calls.readings[rows, other], calls.readings[final[rows], other], method="asymp")
-            if 2 * size * distance.statistic**2 > SIGNIFICANT:
-                names = calls.resources[place], calls.resources[other]
-                raise UnexplainedGaps("{!r} and {!r} were not always asked in the same order".format(*names))

@@ -13,11 +13,12 @@ from askworld.core.arrays import Bools
 from askworld.core.catalog import Catalog
 from askworld.core.errors import DataError, listed
 from askworld.core.gates import SILENT, Gate, Split, polls_read
-from askworld.core.recording import Recording, training_labels
+from askworld.core.recording import Recording, check_labels, training_labels
 from askworld.core.status import NOT_MADE
 from askworld.logs.calls import Calls
+from askworld.logs.checks import UnexplainedGaps
 from askworld.logs.dependence import SIGNIFICANT, follows_label
-from askworld.logs.rule import FEWEST_COMPLETE, Rule, UnexplainedGaps, learn_rule
+from askworld.logs.rule import FEWEST_COMPLETE, Rule, learn_rule
 from askworld.logs.trees import best_cut
 from askworld.logs.unlisted import with_unmade_polls
 
@@ -31,7 +32,7 @@ class Supported(NamedTuple):
     """A recording whose gaps give nothing away, and in plain words what that took."""
 
     recording: Recording
-    notes: list[str]
+    notes: list[str]  # none if the gaps are random
     logged: Recording  # its labels before any stood in for another
 
 
@@ -41,6 +42,7 @@ def learnable(recording: Recording) -> Supported:
     unlisted = "the recording has no polls.csv, so every poll counts as made, in its declared seconds"
     for note in found.notes or ([] if recording.polls_listed else [unlisted]):
         logging.getLogger("askworld").warning("%s", note)
+    check_labels(found.recording)
     return found
 
 
@@ -111,7 +113,7 @@ def unsupported_polls(recording: Recording, catalog: Catalog) -> list[str]:
 
 
 def _rule(calls: Calls, notes: list[str], *, is_part: bool = False) -> Rule:
-    """That of the whole log. Failing that, only its top-up is used, or else a stretch of it that has one rule."""
+    """The whole log's rule. If it has none, only its top-up is used, or else a stretch of it that has one."""
     try:
         rule = learn_rule(calls, is_part=is_part)
     except UnexplainedGaps as cause:
@@ -141,7 +143,7 @@ def _rule(calls: Calls, notes: list[str], *, is_part: bool = False) -> Rule:
 
 
 def _steady_stretch(calls: Calls) -> Bools | None:
-    """[rows]: those on one side of a row at which the gaps change. None if there is none, or the labels change too."""
+    """[rows]: those before or after a change in the gaps. None without one, or if the labels differ across it."""
     place = np.arange(len(calls))
     change = max(best_cut(place[calls.tested, None].astype(float), made) for made in calls.made[calls.tested].T)
     if change.gain <= SIGNIFICANT:
@@ -168,5 +170,6 @@ def _reads_only_silence(tree: Split | bool) -> bool:
     """Whether it is shut by any opinion, and reads nothing more of a response."""
     if isinstance(tree, bool):
         return True
+    # A cut lies half way between two readings: under SILENT if it parts off UNASKED, at SILENT / 2 if all opinions.
     fits = tree.threshold < SILENT or (tree.threshold <= SILENT / 4 and tree.above is False)
     return fits and _reads_only_silence(tree.up_to) and _reads_only_silence(tree.above)

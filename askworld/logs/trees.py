@@ -1,6 +1,6 @@
 """A small tree that tells, from earlier responses, where a resource was asked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -38,13 +38,13 @@ class Tree:
                 nodes += 2 * node, 2 * node + 1
         return cls(cuts, leaf)
 
-    def gate(self, is_open: Mapping[int, bool], reading: Callable[[int], Reading], node: int = 1) -> Split | bool:
-        """With these leaves open, and without the cuts that then decide nothing. `reading` is that of a column."""
+    def gate(self, is_open: Mapping[int, bool], readings: Sequence[Reading], node: int = 1) -> Split | bool:
+        """With these leaves open, and without the cuts that then decide nothing. Each column has a reading."""
         if node not in self.cuts:
             return is_open[node]
         _, column, threshold = self.cuts[node]
-        up_to, above = (self.gate(is_open, reading, child) for child in (2 * node, 2 * node + 1))
-        return up_to if up_to == above else Split(reading(column), threshold, up_to, above)
+        up_to, above = (self.gate(is_open, readings, child) for child in (2 * node, 2 * node + 1))
+        return up_to if up_to == above else Split(readings[column], threshold, up_to, above)
 
 
 def best_cut(readings: Floats, flags: Bools) -> Cut:

@@ -80,7 +80,7 @@ def _asked(calls: Calls) -> Bools | None:
 
 
 def _asked_in_order(calls: Calls, order: list[int]) -> Bools | None:
-    """From some resource on, every one must have been skipped at times."""
+    """[rows, resources], or None if they were no waterfall: once one is skipped at times, so is every later one."""
     asked = np.ones(calls.opinion.shape, dtype=bool)
     for done, place in enumerate(order[1:], start=1):
         own = _asked_after(calls, place, order[:done], asked)

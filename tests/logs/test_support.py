@@ -45,6 +45,13 @@ def test_the_gates_follow_the_logs_rule_for_every_kind_of_predicate(name, polls)
     assert "dear only where" in notes[-1] and "--top-up" in notes[-1]
 
 
+@pytest.mark.parametrize("predicate", KINDS)
+@pytest.mark.parametrize("count", [80, 150])
+def test_with_few_labels_no_poll_is_let_through_that_the_rule_would_not_make(count, predicate):
+    catalog = of(log(waterfall, count, (predicate,))).recording.catalog
+    assert all(names <= {*waterfall(about, firm, 1)} for about, firm, names in calls_allowed(catalog, (predicate,)))
+
+
 def test_each_predicate_may_have_its_own_order():
     def rule(predicate, firm, when):
         return (waterfall if predicate == "active" else SWAPPED)(predicate, firm, when)

@@ -30,7 +30,7 @@ def hold_out(recording: Recording, models: Mapping[str, Model], notes: list[str]
         notes.append("No label has split=test, so a fifth of the instances was held out for this evaluation.")
     notes += filter(None, (recording.drawn_note(), recording.testing().reference_note()))
     usable, of_gaps, logged = supported(recording)
-    if usable.labels.test.sum() < LEAST_SCORED * logged.labels.test.sum():
+    if of_gaps and usable.labels.test.sum() <= LEAST_SCORED * logged.labels.test.sum():
         raise DataError(f"too few of the log's test instances are complete to stand in for the rest; run {TOP_UP}")
     notes += of_gaps
     unbiased = {}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from askworld.core.catalog import Poll
 from askworld.core.errors import ConfigError, DataError, PollError, QueryError, listed, unknown
-from askworld.core.query import NO_FIELDS, Budget, Precision, spending_cap
+from askworld.core.query import NO_FIELDS, Budget, Precision, call_limits, spending_cap
 from askworld.core.question import Predicates
 from askworld.core.recording import Recording
 from askworld.core.resource import Request, Resource
@@ -86,7 +86,7 @@ def record(
         PollError: A resource kept failing. What was answered is kept.
         QueryError: An option makes no sense, alone or with another.
     """
-    limits = _limits(timeout, concurrency, precision)
+    limits = call_limits(timeout, concurrency, precision)
     _check_options(labels, label_from, sample, top_up, draw_negatives=draw_negatives)
     cap = spending_cap("total_spend", total_spend)
     sources = declared_resources(config, resources, predicates)
@@ -99,6 +99,7 @@ def record(
         fields = fields_of(given.labels, folder.fields(), folder.polled())
         stated = {label[:2] for label in given.labels if label.truth != NO_LABEL}
         drawn = folder.drawn - stated
+        # A label that is stated is a true one, unless the table is just the recording's own.
         borrowed = {key: name for key, name in folder.borrowed.items() if key not in stated or folder.holds(labels)}
         wanted = without_known_facts(wanted, drawn, fields)
         if draw_negatives:
@@ -109,11 +110,15 @@ def record(
             wanted = _without_borrowed(wanted, borrowed, resource)
             reference = ReferenceLabels(resource, wanted, folder.recording)
         plan = _plan(folder, sources, wanted, given.sampled | {name for name, _ in drawn}, top_up, reference, notes)
-        if reference is None:
-            notes += certifiable(wanted, limits.precision, is_relation=bool(triples_of(_yes_no(wanted)[:1], fields)))
-        else:
+        if reference is not None:
             notes += certifiable_at_best(reference.worth_polling(wanted), folder.questions, limits.precision)
             wanted, borrowed = reference.labels(), borrowed | reference.borrowed()
+        elif top_up is None:
+            notes += certifiable(wanted, limits.precision, is_relation=bool(triples_of(_yes_no(wanted)[:1], fields)))
+        else:
+            chosen = set(plan.instances)
+            topped_up = [label for label in wanted if label.instance in chosen]
+            notes += certifiable_at_best(topped_up, folder.questions, limits.precision)
         with open_account(cap, folder.ledger) as account, BackgroundLoop(open_clients(sources, account)) as clients:
             terms = updated_terms(folder.resources, sources, folder.recording, same_scores)
             plan.expect_prices(folder.recording, partial(_quote, clients.value, fields))
@@ -136,13 +141,6 @@ def record(
     summary = RecordSummary(preview, int(plan.due.sum()), round(account.spent - spent_before, 9), tallies, outcome)
     _report_failures(summary, usable=bool(summary.answered or plan.answered_before))
     return summary
-
-
-def _limits(timeout: float | str, concurrency: int, precision: Precision | None) -> Budget:
-    try:
-        return Budget.of(timeout, concurrency=concurrency, precision=precision)
-    except QueryError as error:
-        raise QueryError(str(error).replace("deadline", "timeout")) from None
 
 
 def _check_options(
@@ -184,7 +182,7 @@ def _all_labels(folder: RecordingFolder, given: Given, notes: list[str]) -> list
 
 
 def _without_borrowed(labels: list[Label], borrowed: dict[tuple[str, str], str], reference: Resource) -> list[Label]:
-    """Blank what the reference is to say anew, as it may have been discarded or be another. `borrowed` loses those."""
+    """Blank the labels that were taken before, and remove them from `borrowed`: the reference may have changed."""
     return [
         label._replace(truth=NO_LABEL) if reference.serves(label.predicate) and borrowed.pop(label[:2], "") else label
         for label in labels

@@ -57,7 +57,7 @@ def certifiable(labels: list[Label], precision: tuple[float, float] | None, *, i
 def certifiable_at_best(
     labels: list[Label], questions: Mapping[str, Question], precision: tuple[float, float] | None
 ) -> list[str]:
-    """The same, where blank labels are still to come. The yes/no ones are taken to split evenly."""
+    """The same for a sample, whose blank labels are still to come. Those of yes/no are taken to split evenly."""
     guessed = [
         label._replace(truth="?" if label.predicate in questions else row % 2 == 0)
         if label.truth == NO_LABEL
@@ -65,9 +65,10 @@ def certifiable_at_best(
         for row, label in enumerate(labels)
     ]
     try:
-        return [f"At best, {note}" for note in certifiable(guessed, precision, is_relation=False)]
+        notes = certifiable(guessed, precision, is_relation=False)
     except DataError:  # a sample may be a small trial, and can grow
-        return ["These are too few training labels for `train`."]
+        return ["The sample alone has too few labels of some class to train on."]
+    return notes if guessed == labels else [f"At best, {note}" for note in notes]
 
 
 def fields_of(given: Iterable[Label], recorded: Mapping[str, Mapping[str, str]], polled: set[str]) -> dict[str, Fields]:

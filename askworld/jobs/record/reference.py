@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import compress
 
 import numpy as np
 
@@ -46,6 +45,7 @@ class ReferenceLabels:
         return [label for label in filled if label.truth != NO_LABEL]
 
     def borrowed(self) -> dict[tuple[str, str], str]:
+        """The resource's name, for each label that it has given."""
         return dict.fromkeys(self._answers.copy(), self._resource.name)
 
     def worth_polling(self, labels: Iterable[Label]) -> list[Label]:
@@ -103,7 +103,7 @@ class ReferenceLabels:
             )
         if self._strays:
             notes.append(
-                f"{len(self._strays):,} have none as it gave none of the choices, but such as {self._strays[0]!r:.80}."
+                f"{len(self._strays):,} have no label, as its answer is no choice, such as {self._strays[0]!r:.80}."
             )
         if unheard := sum(map(len, self._unheard.values())):
             notes.append(f"{unheard:,} have none yet, as its call failed or was not made; run this again for them.")
@@ -136,9 +136,7 @@ def _recorded(recording: Recording, resource: str, instances: Iterable[str]) -> 
     catalog, wanted = recording.catalog, set(instances)
     is_wanted = np.array([name in wanted for name in recording.instances], dtype=bool)
     for poll in catalog.polls_of.get(resource, ()):
-        heard, features = is_wanted & (recording.outcome[:, poll] == OK), np.flatnonzero(catalog.feature_poll == poll)
-        rows = np.flatnonzero(heard)
-        response = np.arange(len(rows)).repeat(len(features))
-        responses = recording.responses(len(rows), response, rows[response], np.tile(features, len(rows)))
-        for name, scores in zip(compress(recording.instances, heard), responses, strict=True):
-            yield name, catalog.polls[poll], scores
+        rows = np.flatnonzero(is_wanted & (recording.outcome[:, poll] == OK))
+        responses = recording.responses_to(rows, np.full(len(rows), poll), np.ones(len(rows), dtype=bool))
+        for row, scores in zip(rows.tolist(), responses, strict=True):
+            yield recording.instances[row], catalog.polls[poll], scores

@@ -185,6 +185,11 @@ class Recording:
         """[labels]: a number that only a label's repeats share."""
         return self.labels.instance * len(self.catalog.predicates) + self.labels.predicate
 
+    def mean_repeats(self) -> float:
+        """How often a label is there, on average: 1, unless some stand in for others."""
+        _, repeats = np.unique(self._queries, return_counts=True)
+        return float(repeats @ repeats / max(len(self), 1))
+
     def without_repeats(self) -> Self:
         """A fair sample with no label repeated. Where some stand in for others, the rest are thinned to match."""
         _, first, member, repeats = np.unique(self._queries, return_index=True, return_inverse=True, return_counts=True)

@@ -1,9 +1,11 @@
 from functools import cache
 
 import pytest
+from scipy.stats import binomtest
 
 import askworld
 from askworld.core.errors import DataError
+from askworld.logs.support import supported
 from tests import call_logs as logs
 from tests.call_logs import accuracy, everyone, log, mixed, waterfall
 
@@ -62,6 +64,14 @@ def test_a_top_up_frees_the_model_and_no_resource_seems_to_have_changed():
     answers = live(model(TOPPED_UP), mean_spend=12)
     assert accuracy(answers) > 0.93
     assert not any(answer.unavailable for answer in answers)
+
+
+def test_the_intervals_after_a_top_up_are_those_of_its_few_complete_instances():
+    scores = askworld.evaluate(tables(TOPPED_UP), model(TOPPED_UP), baselines=False).models[0].by_spend[-1]
+    tested = supported(askworld.read_recording(tables(TOPPED_UP))).recording.testing()
+    owners = len(set(tested.labels.instance[tested.catalog.takes_value[tested.labels.predicate]]))
+    exact = binomtest(round(scores.accuracy.value * owners), owners).proportion_ci()
+    assert scores.accuracy.high - scores.accuracy.low >= exact.high - exact.low
 
 
 def test_a_log_cannot_score_a_model_that_leaves_its_path():

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from scipy.special import betaincinv
 
 from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.metrics import belief_bins, calibration_error, f1, hits_and_calls, mean_quality
@@ -38,7 +39,7 @@ class BootstrapScorer:
         instances, self._instance = np.unique(recording.label_entities, return_inverse=True)
         self.predicates = [recording.catalog.predicates[number] for number in predicates]
         self.instances, self._truth = len(instances), recording.label_codes
-        self._takes_value = recording.catalog.takes_value[predicates]
+        self._takes_value, self._repeats = recording.catalog.takes_value[predicates], recording.mean_repeats()
         draws = np.random.default_rng(0).integers(self.instances, size=(RESAMPLES, self.instances), dtype=np.int32)
         self._weights = np.ones((self.instances, 1 + RESAMPLES))
         for number, drawn in enumerate(draws, start=1):
@@ -53,7 +54,8 @@ class BootstrapScorer:
 
         def of(predicates: Ints) -> Scores:
             seconds = run.seconds[np.isin(self._predicate, predicates)]
-            return _scores(totals[:, predicates], qualities[predicates], self._takes_value[predicates], seconds)
+            takes_value = self._takes_value[predicates]
+            return _scores(totals[:, predicates], qualities[predicates], takes_value, seconds, self._repeats)
 
         numbers = np.arange(len(self.predicates))
         each = {name: of(numbers[[number]]) for number, name in enumerate(self.predicates if by_predicate else ())}
@@ -112,21 +114,20 @@ def reliability(truth: Bools, probability: Floats) -> list[ReliabilityBin]:
     ]
 
 
-def _scores(totals: Floats, qualities: Floats, takes_value: Bools, seconds: Floats) -> Scores:
-    """`totals` is [counts, predicates, samples]."""
+def _scores(totals: Floats, qualities: Floats, takes_value: Bools, seconds: Floats, repeats: float) -> Scores:
+    """`totals` is [counts, predicates, samples], and `repeats` is `Recording.mean_repeats`."""
     queries, _, _, given, no, right_no, spent, waited = totals.sum(axis=1)
     _, true, right_yes, yes, *_ = totals[:, ~takes_value].sum(axis=1)
     asked, _, right_values, values, *_ = totals[:, takes_value].sum(axis=1)
     of_yes_no = (right_yes, yes), (right_yes, true), (right_no, no)
     of_values = (right_values, asked), (right_values, values), (values, asked)
-    shares = (_share(part, whole) if whole[0] else None for part, whole in (*of_yes_no, *of_values))
+    shares = (_share(part, whole, repeats) if whole[0] else None for part, whole in (*of_yes_no, *of_values))
     means = (_ratio(part, queries) for part in (given + no, spent, waited))
-    figures: Any = (
-        *_quality_and_f1(takes_value, totals[0], qualities),
-        *shares,
-        *means,
-        float(np.quantile(seconds, 0.95)),
-    )
+    quality, macro_f1 = _quality_and_f1(takes_value, totals[0], qualities)
+    if repeats > 1:
+        quality = _at_least_binomial(quality, queries[0] / repeats)
+        macro_f1 = macro_f1 and _at_least_binomial(macro_f1, (queries[0] - asked[0]) / repeats)
+    figures: Any = (quality, macro_f1, *shares, *means, float(np.quantile(seconds, 0.95)))
     return Scores(len(seconds), *figures)
 
 
@@ -142,12 +143,18 @@ def _ratio(part: Floats, whole: Floats) -> BootstrapEstimate:
     return _estimate(part[whole > 0] / whole[whole > 0])
 
 
-def _share(part: Floats, whole: Floats) -> BootstrapEstimate:
-    """Where all or none are right, so is every resample. The exact binomial interval then shows the doubt."""
-    if 0 < part[0] < whole[0]:
-        return _ratio(part, whole)
-    doubt = float(1 - 0.025 ** (1 / whole[0]))
-    return BootstrapEstimate(1.0, 1 - doubt, 1.0) if part[0] else BootstrapEstimate(0.0, 0.0, doubt)
+def _share(part: Floats, whole: Floats, repeats: float) -> BootstrapEstimate:
+    """Resampling shows too little doubt if all or none are right, or if a few stand-ins happen to hold no mistake."""
+    share = _ratio(part, whole)
+    return share if repeats == 1 and 0 < part[0] < whole[0] else _at_least_binomial(share, whole[0] / repeats)
+
+
+def _at_least_binomial(share: BootstrapEstimate, count: float) -> BootstrapEstimate:
+    """Widened to the exact binomial interval of a share among that many independent labels."""
+    right, wrong = share.value * count, (1 - share.value) * count
+    low = betaincinv(right, wrong + 1, 0.025) if right > 0 else 0.0
+    high = betaincinv(right + 1, wrong, 0.975) if wrong > 0 else 1.0
+    return BootstrapEstimate(share.value, min(share.low, float(low)), max(share.high, float(high)))
 
 
 def _estimate(samples: Floats) -> BootstrapEstimate:

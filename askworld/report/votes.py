@@ -1,13 +1,17 @@
 """The report of `askworld votes evaluate`."""
 
+from collections import Counter
+
 import numpy as np
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from askworld.data.files import PathLike
+from askworld.plugins.yesrate import Voter
 from askworld.plugins.yesrate.evaluation import KBEvaluation, ReliabilityCurve
 from askworld.report.page import Cell, Page
 
 HEAT_MAP_ATTRIBUTES = 24
+SHOWN_VOTERS = 50
 
 
 def save_report(evaluation: KBEvaluation, path: PathLike) -> None:
@@ -32,6 +36,8 @@ def save_report(evaluation: KBEvaluation, path: PathLike) -> None:
         _add_promise(page, evaluation)
     if evaluation.scores:
         _add_scores(page, evaluation)
+    if evaluation.voters:
+        _add_voters(page, evaluation.voters)
     page.section("Calibration", "Each prior is held out from its pair's votes. Calibrated ones follow the diagonal.")
     for curve in evaluation.reliability:
         _add_reliability(page, curve)
@@ -78,6 +84,31 @@ def _add_scores(page: Page, evaluation: KBEvaluation) -> None:
     page.table(["Rule", "Class", "Calls", "Precision", "Recall", "F1"], rows, names=2, marked=(0, 1))
 
 
+def _add_voters(page: Page, voters: list[Voter]) -> None:
+    page.section(
+        "Voters",
+        "A vote counts by its voter's weight, the chance that they are honest. Beside each share is an honest voter's"
+        " on the same pairs. Evidence is how many times likelier the votes are from an honest voter than"
+        " from a spammer, as a power of ten.",
+    )
+    page.headlines({kind: f"{count:,}" for kind, count in Counter(voter.kind for voter in voters).most_common()})
+    rows: list[list[str | Cell]] = [
+        [
+            voter.voter,
+            voter.kind,
+            Cell(f"{voter.weight:.2f}", bar=voter.weight),
+            f"{voter.votes:,}",
+            _beside_expected(voter.yes_share, voter.expected_yes),
+            _beside_expected(voter.agreement, voter.expected_agreement),
+            "–" if voter.evidence is None else f"{voter.evidence:+.1f}",
+        ]
+        for voter in voters[:SHOWN_VOTERS]
+    ]
+    page.table(["Voter", "Kind", "Weight", "Votes", "Says yes", "Agrees with the rest", "Evidence"], rows, names=2)
+    if len(voters) > SHOWN_VOTERS:
+        page.text(f"These are the {SHOWN_VOTERS} least trusted of {len(voters):,}; askworld votes voters lists all.")
+
+
 def _add_reliability(page: Page, curve: ReliabilityCurve) -> None:
     outcome = f"{curve.yes} yes and {curve.votes - curve.yes} no"
     if not curve.pairs:
@@ -121,6 +152,10 @@ def _add_relatedness(page: Page, evaluation: KBEvaluation) -> None:
 
 def _number(value: float | None) -> str:
     return "–" if value is None else f"{value:.3f}"
+
+
+def _beside_expected(share: float | None, expected: float | None) -> Cell:
+    return Cell(_number(share), "" if expected is None else f"against {expected:.3f}")
 
 
 def _with_interval(value: float | None, interval: tuple[float, float]) -> Cell:

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from askworld.plugins.yesrate import loading
+from askworld.plugins.yesrate.simulation import simulate
 from tests.plugins.yesrate import crowds
 from tests.report import conftest
 
@@ -33,6 +34,28 @@ def test_from_votes_to_calls(cli, fitted, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["calls.csv", "fitted", "new.kb"]
 
 
+def test_voters_from_import_to_undo(cli, tmp_path, browse):
+    kb, name = tmp_path / "new.kb", "=<b>bot</b>"
+    log = crowds.ballots(simulate(200, 5, voted=0.9), voters=10).astype({"voter": str}).replace({"voter": {"0": name}})
+    log.loc[log.voter == name, "vote"] = True
+    for day, export in ("monday", log[:1000]), ("tuesday", log):
+        export[::-1].to_csv(tmp_path / f"{day}.csv", index=False)
+        said = cli("votes", "add", kb, tmp_path / f"{day}.csv").out
+    assert "Left out 1,000" in said
+    assert [row["new_rows"] for row in rows(cli("votes", "imports", kb))] == ["1000", str(len(log) - 1000)]
+    assert "voters are yet to be weighed" in cli("votes", "voters", kb).err
+    assert "Discounted 1 of " in cli("votes", "fit", kb).out
+    assert list(rows(cli("votes", "voters", kb))[0].values())[:3] == [f"'{name}", "always yes", "0"]
+    run = cli("votes", "evaluate", kb, "-o", tmp_path / "report.html", "--json")
+    assert json.loads(run.out)["voters"][0]["voter"] == name
+    assert "dropped" not in cli("votes", "remove", kb, "--voter", name).out
+    assert "Restored" in cli("votes", "restore", kb, "--voter", name).out
+    said = cli("votes", "remove", kb, "--import", 2).out
+    assert f"{len(log) - 1000} votes" in said
+    assert "is dropped" in said
+    assert f"{name}\talways yes" in browse(tmp_path / "report.html").inner_text("body")
+
+
 def test_stricter_rules_make_fewer_calls(cli, kb_path):
     def count(*options):
         return len(rows(cli("votes", "query", kb_path, "a0", *options)))
@@ -45,6 +68,7 @@ def test_a_precision_that_cannot_be_backed_is_explained(cli, kb_path):
     run = cli("votes", "query", kb_path, "a0", "--precision", 0.9999)
     assert rows(run) == []
     assert "the votes cannot back a precision of 0.9999 for 'yes'" in run.err
+    assert "no entity is called 'yes'" in run.err
 
 
 def test_next_names_pairs_whose_call_is_unknown(cli, kb_path):
@@ -79,6 +103,12 @@ def test_export_on_ray_equals_export_here(cli, kb_path, tmp_path, ray_address, m
         ("add votes.kb", "give a table of votes"),
         ("add votes.csv votes.kb", "not a database"),
         ("add votes.kb gold.csv", "needs either the columns"),
+        ("add new.kb gold.csv", "needs either the columns"),
+        ("add new.kb missing.csv", "cannot read"),
+        ("add votes.kb votes.csv --overlap --again", "choose one"),
+        ("remove votes.kb", "either --import or --voter"),
+        ("remove votes.kb --import 2", "there is no import 2"),
+        ("remove votes.kb --voter ann", "unknown voter"),
         ("fit missing.kb", "no knowledge base"),
         ("fit votes.kb --network cnn", "network must be one of"),
         ("query votes.kb a0 --precision 95", "precision must be"),

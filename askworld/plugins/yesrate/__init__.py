@@ -4,7 +4,11 @@ After Kobren et al., "Constructing High Precision Knowledge Bases with Subjectiv
 """
 
 from .beliefs import Belief
-from .calls import PairCall, SuggestedVote
+from .calls import PairCall
+from .history import Import
+from .importing import ImportCounts
 from .kb import YesRateKB
+from .suggestions import SuggestedVote
+from .voters import Voter
 
-__all__ = ["Belief", "PairCall", "SuggestedVote", "YesRateKB"]
+__all__ = ["Belief", "Import", "ImportCounts", "PairCall", "SuggestedVote", "Voter", "YesRateKB"]

@@ -1,7 +1,7 @@
-"""Calls on many pairs at once: finding them, writing them out, and choosing what to ask next."""
+"""Calls on many pairs at once: finding them, saying why there are none, and writing them out."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -30,15 +30,6 @@ class PairCall(NamedTuple):
     reason: str = ""
 
 
-class SuggestedVote(NamedTuple):
-    """A pair with no call, and the chance that one more vote gives it one."""
-
-    entity: str
-    attribute: str
-    chance: float
-    yes_rate: float
-
-
 def find(rule: Rule, blocks: Iterable[PairBlock], verdict: str) -> list[PairCall]:
     """The calls with that verdict, or all of them, surest first."""
     found = []
@@ -56,16 +47,26 @@ def find(rule: Rule, blocks: Iterable[PairBlock], verdict: str) -> list[PairCall
     return sorted(found, key=lambda call: -call.confidence)
 
 
-def suggest_votes(rule: Rule, block: PairBlock, count: int) -> Iterator[SuggestedVote]:
-    """The block's `count` pairs that one more vote is likeliest to settle, best first."""
-    belief = block.belief()
-    rows, columns = np.nonzero(~rule.judge(belief).called)
-    unsettled = belief[rows, columns]
-    rate = unsettled.yes_rate
-    if_yes, if_no = (rule.judge(later).called for later in (unsettled.after(yes=1), unsettled.after(no=1)))
-    chance = rate * if_yes + (1 - rate) * if_no
-    for i in np.argsort(-chance, kind="stable")[: min(count, np.count_nonzero(chance))]:
-        yield SuggestedVote(block.entities[rows[i]], block.attributes[columns[i]], float(chance[i]), float(rate[i]))
+def why_none(rule: Rule, blocks: Iterable[PairBlock], verdict: str) -> str:
+    """Why no pair of one attribute has that verdict, or blank if some pair has."""
+    totals, voted = np.zeros(len(VERDICTS), int), 0
+    nearest, nearest_confidence = "", 0.0
+    for block in blocks:
+        belief = block.belief()[:, 0]
+        judged = rule.judge(belief)
+        totals += np.bincount(judged.verdict, minlength=len(VERDICTS))
+        voted += int(np.count_nonzero(belief.votes))
+        leaning = judged.confidence * (judged.confidence > 0.5) * (judged.leans_yes == (verdict == "yes"))
+        if leaning[row := int(leaning.argmax())] > nearest_confidence:
+            nearest_confidence = leaning[row]
+            nearest = f"the nearest is {block.entities[row]!r}, at {leaning[row]:.3f}: {rule.why_unknown(belief[row])}"
+    if totals.sum() if verdict == "all" else totals[VERDICTS.index(verdict)]:
+        return ""
+    counts = ", ".join(f"{count:,} {name}" for name, count in zip(VERDICTS, totals, strict=True) if count)
+    if verdict == "unknown":
+        return f"every entity has a call: {counts}"
+    cause = nearest or (f"none leans to {verdict!r}" if voted else "the attribute has no votes that count")
+    return f"no entity is called {verdict!r} ({counts}; {voted:,} with votes); {cause}"
 
 
 def export(rule: Rule, blocks: Iterable[PairBlock], path: PathLike, ordered_map: OrderedMap) -> dict[str, int]:

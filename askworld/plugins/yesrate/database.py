@@ -1,32 +1,20 @@
-"""The SQLite file: its schema and version, connections to it, and transactions."""
+"""The SQLite file: opening it, connections to it, and transactions."""
 
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from askworld.core.errors import DataError
 from askworld.data.files import PathLike, check_writable
 
-APPLICATION_ID = int.from_bytes(b"AskW")
-VERSION = 1
+from . import schema
+
 # A writer waits this long for another, which may be importing millions of votes. Readers never wait.
 WAIT_SECONDS = 600
-
-SCHEMA = (
-    "CREATE TABLE entities (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
-    "CREATE TABLE attributes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
-    "CREATE TABLE texts (entity INTEGER PRIMARY KEY, text TEXT NOT NULL)",
-    """CREATE TABLE votes (entity INTEGER, attribute INTEGER, yes INTEGER NOT NULL, no INTEGER NOT NULL,
-        PRIMARY KEY (entity, attribute)) WITHOUT ROWID""",
-    "CREATE TABLE imports (digest INTEGER NOT NULL, rows INTEGER NOT NULL, path TEXT)",
-    "CREATE TABLE fits (id INTEGER PRIMARY KEY AUTOINCREMENT, summary TEXT, changes INTEGER NOT NULL DEFAULT 0)",
-    """CREATE TABLE priors (fit INTEGER, entity INTEGER, packed BLOB NOT NULL,
-        PRIMARY KEY (fit, entity)) WITHOUT ROWID""",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {VERSION}",
-)
 
 
 class KBDatabase:
@@ -41,10 +29,13 @@ class KBDatabase:
         self._address = self.path.resolve().as_uri()
         self._local = threading.local()
         self._closed = False
+        self._copy: TemporaryDirectory[str] | None = None
+        self._made_here = not self.path.exists()
         with self.translating_errors(), closing(self._connect("rwc" if create else "rw")) as connection:
             if create and _is_blank(connection):
                 _create(connection)
-            self._check_format(connection)
+            if self._checked_version(connection) < schema.VERSION:
+                self._upgrade(connection)
 
     @property
     def connection(self) -> sqlite3.Connection:
@@ -56,6 +47,8 @@ class KBDatabase:
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         """One transaction, on disk by the time that the block ends."""
+        if self._copy is not None:
+            raise DataError(f"cannot change {self.path}: it is read-only")
         with self.translating_errors(), self.connection as connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
@@ -79,6 +72,17 @@ class KBDatabase:
         if hasattr(self._local, "connection"):
             self._local.connection.close()
         self._local = threading.local()  # Other threads' connections close as they are dropped.
+        if self._copy is not None:
+            self._copy.cleanup()
+
+    def close_and_drop_if_unused(self) -> None:
+        """Close the file, and delete it if it was made here, nothing was ever added, and nobody else has it open."""
+        with self.reading() as connection:
+            unused = connection.execute("SELECT 1 FROM sqlite_sequence").fetchone() is None
+        self.close()
+        # The last connection to close takes the write-ahead log with it.
+        if self._made_here and unused and not Path(f"{self.path}-wal").exists():
+            self.path.unlink(missing_ok=True)
 
     def _connect(self, mode: str = "rw") -> sqlite3.Connection:
         if self._closed:
@@ -90,11 +94,25 @@ class KBDatabase:
         connection.execute("PRAGMA trusted_schema = OFF")
         return connection
 
-    def _check_format(self, connection: sqlite3.Connection) -> None:
-        if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+    def _checked_version(self, connection: sqlite3.Connection) -> int:
+        if connection.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
             raise DataError(f"{self.path} is not a yes-rate knowledge base")
-        if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-            raise DataError(f"{self.path} has format {version}, and this release reads {VERSION}; upgrade askworld")
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > schema.VERSION:
+            raise DataError(f"{self.path} has format {version}, over this release's {schema.VERSION}; upgrade askworld")
+        return version
+
+    def _upgrade(self, original: sqlite3.Connection) -> None:
+        """Migrate the file in one transaction. One that is read-only is read through a migrated copy."""
+        if not os.access(self.path, os.W_OK):
+            self._copy = TemporaryDirectory()
+            self._address = Path(self._copy.name, "copy.kb").as_uri()
+            with closing(self._connect("rwc")) as copy:
+                original.backup(copy)
+        with closing(self._connect()) as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            if self._checked_version(connection) < schema.VERSION:  # Another process may have got here first.
+                schema.migrate(connection)
 
 
 def _is_blank(connection: sqlite3.Connection) -> bool:
@@ -108,5 +126,4 @@ def _create(connection: sqlite3.Connection) -> None:
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         if _is_blank(connection):  # Another process may have got here first.
-            for statement in SCHEMA:
-                connection.execute(statement)
+            schema.create(connection)

@@ -1,8 +1,9 @@
 """How good a fit is: on its held-out votes, and against gold labels."""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from .loading import FitSummary, attribute_names, current_fit, read_blocks, read
 from .precision_bound import exact_interval
 from .rules import SIDES, THRESHOLDS, VERDICTS, PrecisionRule, Rule, RuleOptions, make_rule, rule_name
 from .sampling import GoldLabels, sample_pairs
+from .voters import Voter, list_voters
 
 COMPARED_RULES: dict[str, RuleOptions] = {
     "paper": {"rule": "paper"},
@@ -72,7 +74,7 @@ class ReliabilityCurve:
 
     @classmethod
     def of(cls, held_out: Belief, votes: int, yes: int) -> "ReliabilityCurve":
-        pairs = held_out[held_out.votes == votes]
+        pairs = held_out[(held_out.votes == votes) & (held_out.yes % 1 == 0)]
         chance = np.exp(Belief(pairs.mu, pairs.tau, yes, votes - yes).log_evidence())
         bins = belief_bins(chance)
         kept = [bins == number for number in np.flatnonzero(np.bincount(bins) >= MIN_BIN)]
@@ -93,9 +95,13 @@ class KBEvaluation:
     tau_counts: list[int]
     attributes: list[str]
     relatedness: list[list[float]]  # for each two of `attributes`, how far their majorities agree
+    voters: list[Voter]  # the least trusted first
 
     def __str__(self) -> str:
         lines = [f"Held-out log loss {self.fit.loss:.3f}; base rates give {self.fit.base_loss:.3f}."]
+        if self.voters:
+            kinds = Counter(voter.kind for voter in self.voters).most_common()
+            lines.append(f"Voters: {', '.join(f'{count:,} {kind}' for kind, count in kinds)}.")
         lines += [f"Precision {each.target:g} for {side}: {each.status}." for side, each in self.promised.items()]
         if self.scores:
             lines.append(f"\n{'rule':22} {'class':5} {'calls':>9}  {'precision (90% interval)':24}  recall")
@@ -108,9 +114,9 @@ class KBEvaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the figures that `askworld votes evaluate --json` prints."""
-        result = asdict(self)
+        result = asdict(replace(self, voters=[]))
         del result["fit"]["backing"]
-        return result
+        return result | {"voters": [voter._asdict() for voter in self.voters]}
 
 
 def evaluate(connection: sqlite3.Connection, labels: TableSource | None, options: RuleOptions) -> KBEvaluation:
@@ -148,6 +154,7 @@ def evaluate(connection: sqlite3.Connection, labels: TableSource | None, options
         tau_counts=counts.tolist(),
         attributes=attribute_names(connection),
         relatedness=(agreement / (entities + RELATEDNESS_BIAS)).round(6).tolist(),
+        voters=list_voters(connection),
     )
 
 

@@ -1,29 +1,14 @@
-"""Users' tables of votes, side text and gold labels, checked and held in memory."""
+"""Users' tables of side text and gold labels, checked and held in memory."""
 
-import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from askworld.core.errors import DataError
-from askworld.data.cells import FLAGS, RowBlock
+from askworld.data.cells import RowBlock
 from askworld.data.tables import Table, TableSource
 
 from .beliefs import Values
-from .settings import MAX_ATTRIBUTES, MAX_COUNT, MAX_ENTITIES, MAX_NAME, MAX_ROWS
-
-ABSTENTIONS = ("", "abstain", "abstained", "abstention", "skip", "skipped", "unsure", "not sure", "unknown", "?")
-COUNTS = {word: (int(flag), int(not flag)) for word, flag in FLAGS.items()} | dict.fromkeys(ABSTENTIONS, (0, 0))
-
-
-@dataclass(frozen=True)
-class VoteTable:
-    """`rows` has five columns: places in `entities` and `attributes`, yes, no, and a checksum of any other cells."""
-
-    entities: list[str]
-    attributes: list[str]
-    rows: Values
+from .settings import MAX_ENTITIES, MAX_NAME
 
 
 class NameIndex(dict[str, int]):
@@ -47,26 +32,6 @@ class NameIndex(dict[str, int]):
         return numbers
 
 
-def read_votes(source: TableSource) -> VoteTable:
-    """Either `entity,attribute,yes,no` counts, or one `entity,attribute,vote` a row."""
-    table = Table(source, ["entity", "attribute"], ["yes", "no", "vote"])
-    if {"yes", "no", "vote"}.intersection(table.columns) not in ({"yes", "no"}, {"vote"}):
-        raise DataError(f"{table.name} needs either the columns yes and no, or the column vote")
-    entities, attributes = NameIndex("entity", MAX_ENTITIES), NameIndex("attribute", MAX_ATTRIBUTES)
-    parts, rows = [np.empty((0, 5), np.int32)], 0
-    for block in table.blocks():
-        if (rows := rows + len(block)) > MAX_ROWS:
-            raise DataError(f"{table.name} has over {MAX_ROWS:,} rows; add it in parts")
-        columns = [
-            entities.number(block, block.text("entity", required=True)),
-            attributes.number(block, block.names("attribute", required=True)),
-            *(_single_votes(block) if "vote" in table.columns else (_counts(block, "yes"), _counts(block, "no"))),
-            _checksums(block, table.extras),
-        ]
-        parts.append(np.column_stack(columns).astype(np.int32))
-    return VoteTable(list(entities), list(attributes), np.concatenate(parts))
-
-
 def read_texts(source: TableSource) -> dict[str, str]:
     """`entity,text`. An entity with several rows gets all their text."""
     entities = NameIndex("entity", MAX_ENTITIES)
@@ -88,28 +53,3 @@ def read_gold(source: TableSource) -> dict[tuple[str, str], bool]:
             if labels.setdefault(pair, label) != label:
                 raise block.error(row, f"{pair[0]!r} is labelled both yes and no for {pair[1]!r}")
     return labels
-
-
-def _single_votes(block: RowBlock) -> Values:
-    cells = block.names("vote")
-    counts = [COUNTS.get(cell.casefold()) for cell in cells]
-    if None in counts:
-        row = counts.index(None)
-        raise block.error(row, f"vote is {cells[row]!r}; write yes or no, true or false, 1 or 0, or abstain")
-    return np.array(counts).T
-
-
-def _counts(block: RowBlock, column: str) -> Values:
-    counts = block.numbers(column, blank=0)
-    if (wrong := (counts < 0) | (counts > MAX_COUNT) | (counts % 1 != 0)).any():
-        row = int(wrong.argmax())
-        raise block.error(row, f"{column} is {counts[row]:g}, but counts are whole numbers from 0 to {MAX_COUNT:,}")
-    return counts
-
-
-def _checksums(block: RowBlock, columns: list[str]) -> Values:
-    """Other columns, such as a voter or a time, are not kept, but they do tell two tables apart."""
-    if not columns:
-        return np.zeros(len(block), int)
-    rows = zip(*map(block.names, sorted(columns)), strict=True)
-    return np.array([zlib.crc32("\0".join(row).encode(errors="replace")) >> 1 for row in rows])

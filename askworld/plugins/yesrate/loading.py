@@ -16,12 +16,14 @@ from .rules import PrecisionBounds, Rule, RuleOptions, make_rule
 from .settings import BLOCK_PAIRS, FitSettings
 
 _CURRENT_FIT = "(SELECT id FROM fits WHERE summary IS NOT NULL)"
+_WEIGHTED = "max(0, ifnull(sum(yes * weight), 0)), max(0, ifnull(sum(no * weight), 0))"
 # One statement, so that the votes, the prior and the fit are all of the same moment.
-_PAIR = f"""SELECT f.id, f.changes, substr(p.packed, {PACKED.itemsize} * a.id + 1, {PACKED.itemsize}),
-        ifnull(v.yes, 0), ifnull(v.no, 0)
+_PAIR = f"""SELECT e.id, f.id, f.changes,
+        substr(p.packed, {PACKED.itemsize} * a.id + 1, {PACKED.itemsize}),
+        {_WEIGHTED}
     FROM entities e JOIN attributes a LEFT JOIN fits f ON f.summary IS NOT NULL
     LEFT JOIN priors p ON p.fit = f.id AND p.entity = e.id
-    LEFT JOIN votes v ON v.entity = e.id AND v.attribute = a.id
+    LEFT JOIN votes v ON v.entity = e.id AND v.attribute = a.id LEFT JOIN voters ON voters.id = voter
     WHERE e.name = ? AND a.name = ?"""
 
 
@@ -38,6 +40,9 @@ class FitSummary:
     gold_labels: int
     backing: dict[str, PrecisionBounds]  # By class. The file stores these fields under their names.
     changes: int = 0  # Rows of votes added since it began.
+    voters: int = 0
+    discounted_voters: int = 0  # Those with a weight under one half.
+    newcomer_weight: float = 1  # The weight of a voter whom it did not see.
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,11 @@ class PairBlock:
     entities: list[str]
     attributes: list[str]
     priors: Values
-    votes: Values  # A row for each voted pair: its row and column here, yes, no.
+    votes: Values  # A row for each voted pair: its row and column here, and its weighted yes and no.
 
     def belief(self) -> Belief:
         counts = np.zeros((2, *self.priors.shape))
-        counts[:, self.votes[:, 0], self.votes[:, 1]] = self.votes[:, 2:].T
+        counts[:, *self.votes[:, :2].T.astype(int)] = self.votes[:, 2:].T
         return Belief.unpack_array(self.priors, *counts)
 
 
@@ -88,15 +93,15 @@ def current_rule(connection: sqlite3.Connection, options: RuleOptions) -> Rule:
 def read_pair(connection: sqlite3.Connection, entity: str, attribute: str) -> tuple[object, Belief] | None:
     """The file's revision, which changes with each fit and vote, and a pair's belief. None for an unknown name."""
     found = connection.execute(_PAIR, (entity, attribute)).fetchall()
-    if not found:
+    number, fit, changes, packed, yes, no = found[0]
+    if number is None:
         return None
-    fit, changes, packed, yes, no = found[0]
     logit_mu, log_tau, logit_at_fit = struct.unpack("<eee", packed or UNIFORM.tobytes())
     return (fit, changes), Belief.unpack(logit_mu, log_tau, logit_at_fit, yes, no)
 
 
-def integer_rows(cursor: sqlite3.Cursor) -> Values:
-    return np.fromiter(chain.from_iterable(cursor), np.int64).reshape(-1, len(cursor.description))
+def number_rows(cursor: sqlite3.Cursor) -> Values:
+    return np.fromiter(chain.from_iterable(cursor), float).reshape(-1, len(cursor.description))
 
 
 def read_blocks(connection: sqlite3.Connection, attribute: str | None = None) -> Iterator[PairBlock]:
@@ -115,10 +120,11 @@ def read_blocks(connection: sqlite3.Connection, attribute: str | None = None) ->
             span,
         ).fetchall()
         votes = connection.execute(
-            f"""SELECT entity - :start, attribute - :first, yes, no FROM votes
-                WHERE entity BETWEEN :start AND :last {"" if attribute is None else "AND attribute = :first"}""",
+            f"""SELECT entity - :start, attribute - :first, {_WEIGHTED} FROM votes CROSS JOIN voters ON id = voter
+                WHERE entity BETWEEN :start AND :last {"" if attribute is None else "AND +attribute = :first"}
+                GROUP BY entity, attribute""",
             span,
         )
         # Entities and attributes that are newer than the fit get zeros: the uniform prior.
         priors = np.frombuffer(b"".join(packed.ljust(width, b"\0") for _, packed in rows), PACKED)
-        yield PairBlock([name for name, _ in rows], names, priors.reshape(len(rows), -1), integer_rows(votes))
+        yield PairBlock([name for name, _ in rows], names, priors.reshape(len(rows), -1), number_rows(votes))

@@ -40,14 +40,17 @@ class BandErrors:
         edges = _band_edges(held_out.mu)
         band = np.searchsorted(edges, held_out.mu)
 
-        def total(values: Values) -> Values:
-            return np.bincount(band, values, len(edges) + 1)
+        # A pair counts once, or less if its votes together weigh less than one.
+        weight, votes = held_out.votes.clip(max=1), held_out.votes.clip(min=1)
 
-        pairs, seen = total(None), total(held_out.yes / held_out.votes)
+        def total(values: Values) -> Values:
+            return np.bincount(band, weight * values, len(edges) + 1)
+
+        pairs, seen = total(1), total(held_out.yes / held_out.votes)
         expected = total(held_out.mu)
         rates = (np.stack([seen, expected]) + 0.5) / (pairs + 1)
         # Var(yes / votes) = μ(1 - μ) · (τ + votes) / (votes · (τ + 1)), from the beta-binomial.
-        damping = (held_out.tau + held_out.votes) / (held_out.votes * (held_out.tau + 1))
+        damping = (held_out.tau + votes) / (votes * (held_out.tau + 1))
         noise = (rates * (1 - rates)).max(axis=0) * (total(damping) + 1) / (pairs + 1)
         return cls(edges, (seen - expected) / np.maximum(1, pairs), noise / np.maximum(1, pairs))
 
@@ -101,7 +104,8 @@ def _band_edges(mu: Values) -> Values:
 
 def _plausible_tau_factors(held_out: Belief) -> Values:
     """The multiples of τ that fit the repeated votes on pairs whose prior leans to yes."""
-    repeated = held_out[(held_out.votes > 1) & (held_out.mu > 0.5)]
+    whole = (held_out.yes % 1 == 0) & (held_out.no % 1 == 0)  # Part of a vote would favour a high τ.
+    repeated = held_out[whole & (held_out.votes > 1) & (held_out.mu > 0.5)]
     evidence = np.array([replace(repeated, tau=repeated.tau * f).log_evidence().sum() for f in TAU_FACTORS])
     kept = TAU_FACTORS[evidence >= evidence.max() - RULED_OUT]
     return TAU_FACTORS[(min(kept[0], 0.5) <= TAU_FACTORS) & (max(kept[-1], 2) >= TAU_FACTORS)]

@@ -195,7 +195,7 @@ def make_rule(options: RuleOptions, bounds: Mapping[str, PrecisionBounds] | None
     if name.startswith("empirical"):
         return EmpiricalRule(min_rate, 3 if name == "empirical-p" else 1)
     if bounds is None:
-        raise DataError("the knowledge base has no priors yet; run `askworld votes fit` on it")
+        raise DataError("the knowledge base has no priors yet, or lost them to a removal; run `askworld votes fit`")
     if name == "precision":
         targets = Budget.of(precision=options.get("precision")).precision or (0.95, 0.95)
         return PrecisionRule(dict(zip(SIDES, targets, strict=True)), bounds, changes)

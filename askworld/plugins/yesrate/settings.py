@@ -8,8 +8,10 @@ NETWORKS = ("lowrank", "ml", "av", "iav")
 ENCODINGS = ("raw", "maj", "prob")
 PRESETS = ("small", "paper")
 
+MIN_VOTED_PAIRS = 2
 MAX_ENTITIES = 10_000_000
 MAX_ATTRIBUTES = 2_000
+MAX_VOTERS = 10_000_000
 MAX_PAIRS = 1_000_000_000
 MAX_ROWS = 50_000_000
 MAX_COUNT = 1_000_000_000

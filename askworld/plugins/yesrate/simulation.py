@@ -14,6 +14,7 @@ from .beliefs import Values
 TRAITS = 4
 WORDS_A_TRAIT = 40
 WORDS_A_TEXT = 12
+SPAM_KINDS = ("random", "always yes", "always no", "contrary")
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,35 @@ def simulate(
         no[:, column] = votes - yes[:, column]
         gold[:, column] = random.binomial(3, rates) >= 2
     return Simulation(theta, yes, no, gold, _describe(traits, random))
+
+
+def deal_votes(yes: Values, no: Values, voters: int, *, seed: int = 0) -> tuple[Values, Values, Values]:
+    """Deal counted votes out to simulated voters, at random, so that nobody votes twice on a pair.
+
+    Args:
+        yes: The number of yes votes on each pair.
+        no: The number of no votes on each pair.
+        voters: How many voters. A pair with more votes than that gets voters of its own for the rest.
+        seed: Seeds the deal.
+
+    Returns:
+        For each vote: the place of its pair in `yes` and `no`, its voter's number, and whether it says yes.
+    """
+    random, votes = np.random.default_rng(seed), yes + no
+    pair = np.repeat(np.arange(len(votes)), votes)
+    turn = np.arange(len(pair)) - np.repeat(votes.cumsum() - votes, votes)
+    # Steps of one length, which shares no factor with the number of voters, reach each voter once.
+    lengths = np.flatnonzero(np.gcd(np.arange(voters), voters) == 1)
+    first, step = random.integers(voters, size=len(votes)), random.choice(lengths, len(votes))
+    voter = random.permutation(voters)[(first[pair] + turn * step[pair]) % voters]
+    return pair, np.where(turn < voters, voter, turn), turn < yes[pair]
+
+
+def spoil(said_yes: Values, kind: str, *, seed: int = 0) -> Values:
+    """Return what a spammer says in place of these votes. `kind` is one of `SPAM_KINDS`."""
+    if kind == "random":
+        return np.random.default_rng(seed).random(len(said_yes)) < 0.5
+    return ~said_yes if kind == "contrary" else np.full(len(said_yes), {"always yes": True, "always no": False}[kind])
 
 
 def _describe(traits: Values, random: np.random.Generator) -> list[str]:

@@ -1,1 +1,1 @@
-from tests.plugins.yesrate.crowds import crowd, fitted, kb, kb_path  # noqa: F401
+from tests.plugins.yesrate.crowds import crowd, empty, fitted, kb, kb_path  # noqa: F401

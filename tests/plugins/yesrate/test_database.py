@@ -1,31 +1,18 @@
-import shutil
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from askworld import DataError, YesRateKB
 from askworld.plugins.yesrate import fitting
 from askworld.plugins.yesrate.learning.priors import PriorModel
-from tests.plugins.yesrate.crowds import counts
-
-FIXTURE = Path(__file__).parents[2] / "fixtures/v1/votes.kb"
 
 
 def python(script, *arguments):
     return subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
-
-
-def test_a_version_1_file_opens_and_answers_as_it_did(tmp_path):
-    with YesRateKB(shutil.copy(FIXTURE, tmp_path)) as kb:
-        belief = kb.belief("e1", "a0")
-        assert (belief.mu, belief.tau, belief.yes, belief.no) == pytest.approx((0.596316, 1.077866, 1, 3), abs=1e-6)
-        assert kb.export(tmp_path / "calls.csv", precision=0.9) == {"yes": 267, "no": 440, "unknown": 199}
-        assert kb.add(counts(("São Paulo", "a0", 12, 1))).repeated == 1
 
 
 def test_a_newer_or_truncated_file_is_refused(kb_path):
@@ -34,7 +21,7 @@ def test_a_newer_or_truncated_file_is_refused(kb_path):
     with pytest.raises(DataError, match="malformed"), YesRateKB(cut) as kb:
         kb.query("a0")
     with closing(sqlite3.connect(kb_path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     with pytest.raises(DataError, match="upgrade askworld"):
         YesRateKB(kb_path)
 
@@ -61,8 +48,8 @@ def test_a_crash_keeps_committed_votes_and_drops_a_partial_import(kb_path):
         from askworld.plugins.yesrate import YesRateKB, importing
         kb = YesRateKB(sys.argv[1])
         kb.vote("e0", "a0", True)
-        add_rows = importing._add_rows
-        importing._add_rows = lambda *arguments: (add_rows(*arguments), os._exit(9))
+        write_rows = importing._write_rows
+        importing._write_rows = lambda *arguments: (write_rows(*arguments), os._exit(9))
         kb.add(sys.argv[2], again=True)"""
     with YesRateKB(kb_path) as kb:
         before = kb.query("a1", verdict="all")

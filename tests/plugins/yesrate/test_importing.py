@@ -6,14 +6,8 @@ import pandas as pd
 import pytest
 
 from askworld import DataError, YesRateKB
-from askworld.plugins.yesrate import importing, input_tables
-from tests.plugins.yesrate.crowds import counts
-
-
-@pytest.fixture
-def empty(tmp_path):
-    with YesRateKB(tmp_path / "new.kb", create=True) as kb:
-        yield kb
+from askworld.plugins.yesrate import importing, input_tables, names
+from tests.plugins.yesrate.crowds import counts, tally
 
 
 @pytest.fixture
@@ -23,11 +17,6 @@ def table(tmp_path):
         return tmp_path / name
 
     return write
-
-
-def tally(kb, entity, attribute):
-    belief = kb.belief(entity, attribute)
-    return belief and (belief.yes, belief.no)
 
 
 def test_single_votes_add_up_and_abstentions_count_for_neither(empty, table):
@@ -83,6 +72,7 @@ def test_two_voters_who_agree_both_count(empty, table):
         ("entity,attribute,vote\nx,cosy,yes\n,cosy,no\n", "line 3: entity is blank"),
         (f"entity,attribute,vote\n{'x' * 1001},cosy,no\n", "over 1,000 characters"),
         ("entity,attribute,vote\nx,kid friendly,1\ny,Kid  Friendly,1\n", "'Kid  Friendly' look like the same"),
+        ("entity,attribute,vote\nx,cosy,1\ny,co\u200bsy,1\n", "look like the same"),
         ("entity,attribute,yes\nx,cosy,1\n", "either the columns yes and no"),
         ("entity,attribute,yes,no,vote\nx,cosy,1,0,no\n", "either the columns yes and no"),
     ],
@@ -96,7 +86,7 @@ def test_a_bad_table_is_named_and_adds_nothing(empty, table, text, message):
 def test_an_import_that_fails_half_way_leaves_no_trace(empty, monkeypatch):
     votes = counts(("x", "cosy", 1, 0), ("y", "loud", 1, 0))
     with monkeypatch.context() as patch:
-        patch.setattr(importing, "MAX_PAIRS", 3)
+        patch.setattr(names, "MAX_PAIRS", 3)
         with pytest.raises(DataError, match="4 entity-attribute pairs"):
             empty.add(votes)
     assert empty.add(votes) == importing.ImportCounts(votes=2, entities=2, attributes=2)
@@ -129,3 +119,34 @@ def test_other_files_are_refused_and_left_alone(tmp_path, table):
     with pytest.raises(DataError, match="no knowledge base"):
         YesRateKB(tmp_path / "missing.kb")
     assert not (tmp_path / "missing.kb").exists()
+
+
+@pytest.mark.parametrize(
+    "twin", ["Café Nero ", "Café\u00a0Nero", "Caf\u200bé Nero", "Cafe\u0301 Nero", "Café Nero\ufe0f"]
+)
+def test_entities_that_differ_unseen_are_reported_once(empty, caplog, twin):
+    empty.add(counts((twin, "cosy", 1, 0), ("café nero", "cosy", 1, 0)))
+    assert not caplog.text
+    for _ in range(2):
+        empty.add(counts(("Café Nero", "cosy", 0, 1)))
+    assert caplog.text.count(ascii(twin)) == 1
+    assert empty.lookalikes() == [(twin, "Café Nero")]
+
+
+@pytest.mark.parametrize("rows", [[("x", "cosy", -1, 0)], [("x", "cosy", 1, 0), ("x", "Cosy", 1, 0)]])
+def test_a_refused_first_import_leaves_no_file(tmp_path, rows):
+    with pytest.raises(DataError), YesRateKB(tmp_path / "new.kb", create=True) as kb:
+        kb.add(counts(*rows))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_refused_import_deletes_no_file_that_anyone_uses(tmp_path):
+    YesRateKB(tmp_path / "old.kb", create=True).close()
+    old, shared, used = (YesRateKB(tmp_path / f"{name}.kb", create=True) for name in ("old", "shared", "used"))
+    used.vote("x", "cosy", True)
+    with YesRateKB(tmp_path / "shared.kb") as other:
+        assert other.belief("x", "cosy") is None
+        for kb in old, shared, used:
+            with pytest.raises(DataError), kb:
+                kb.add(counts(("x", "cosy", -1, 0)))
+    assert len(list(tmp_path.glob("*.kb"))) == 3

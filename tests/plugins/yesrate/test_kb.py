@@ -1,4 +1,5 @@
 import csv
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -83,6 +84,24 @@ def test_next_finds_the_pairs_that_one_vote_settles(kb):
         assert kb.lookup(question.entity, question.attribute).verdict == "unknown"
         kb.vote(question.entity, question.attribute, question.yes_rate > 0.5)
         assert kb.lookup(question.entity, question.attribute).verdict != "unknown"
+
+
+def test_next_spreads_over_attributes_whatever_the_blocks(kb, monkeypatch):
+    questions = kb.next(24)
+    assert Counter(question.attribute for question in questions) == dict.fromkeys(kb.attributes, 2)
+    assert [question for question in questions if question.attribute == "a3"] == kb.next(2, attribute="a3")
+    monkeypatch.setattr(loading, "BLOCK_PAIRS", 500)
+    assert kb.next(24) == questions
+
+
+def test_an_empty_query_has_a_reason(kb):
+    kb.add(counts(("e1", "thin", 2, 0), ("e1", "denied", 0, 20), ("e1", "unasked", 0, 0)))
+    assert kb.why_empty("a0") == ""
+    assert "1 with votes); the nearest is 'e1', at 0.800: too few votes" in kb.why_empty("thin")
+    assert "(699 unknown, 1 no; 1 with votes); none leans to 'yes'" in kb.why_empty("denied")
+    assert "has no votes" in kb.why_empty("unasked", verdict="no")
+    assert "cannot back a precision of 0.9999" in kb.why_empty("a0", precision=0.9999)
+    assert "every entity has a call" in kb.why_empty("a0", verdict="unknown", rule="high-recall", min_rate=0.5)
 
 
 def test_many_later_votes_raise_the_bar_for_new_calls_and_keep_the_old(kb, crowd):

@@ -69,7 +69,8 @@ def test_own_votes_never_reach_the_default_networks_experts(crowd):
         yes, no = crowd.yes[:200].astype(np.float32), crowd.no[:200].astype(np.float32)
         yes[70, 1], no[70, 1] = votes
         fitted = priors.PriorModel(
-            CrowdData(crowd.texts[:200], list("abcdefghijkl"), csr_array(yes), csr_array(no)), FitSettings()
+            CrowdData(crowd.texts[:200], list("abcdefghijkl"), csr_array(yes), csr_array(no), np.arange(200)),
+            FitSettings(),
         )
         batch = fitted._batch(np.arange(200))
         experts.append(fitted._network._base_models(batch))

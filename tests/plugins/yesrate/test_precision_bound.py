@@ -47,3 +47,11 @@ def test_gold_can_withdraw_a_promise_and_never_widens_one():
     backing = measure_bounds(pairs, pairs[pairs.votes > 0])
     assert cap_by_gold(backing, pairs, np.ones(len(truth), bool)).level(0.95) == backing.level(0.95)
     assert cap_by_gold(backing, pairs, np.arange(len(truth)) % 10 > 0).level(0.95) is None
+
+
+def test_votes_that_weigh_little_back_less_and_say_nothing_of_tau():
+    pairs, _ = world(tau=4, believed_tau=4, votes=3, size=4_000)
+    light = Belief(pairs.mu, pairs.tau, pairs.yes * 0.05, pairs.no * 0.05)
+    whole, weighted = (measure_bounds(pairs, votes[votes.votes > 0]) for votes in (pairs, light))
+    assert whole.level(0.95) < weighted.level(0.95)
+    assert weighted.tau_factors == (1 / 64, 64)

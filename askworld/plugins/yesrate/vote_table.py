@@ -6,9 +6,8 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
 
 import numpy as np
 
@@ -22,36 +21,15 @@ from .names import voter_name
 from .settings import MAX_ATTRIBUTES, MAX_COUNT, MAX_ENTITIES, MAX_ROWS, MAX_VOTERS
 
 ABSTENTIONS = ("", "abstain", "abstained", "abstention", "skip", "skipped", "unsure", "not sure", "unknown", "?")
-COUNTS = {word: (int(flag), int(not flag)) for word, flag in FLAGS.items()} | dict.fromkeys(ABSTENTIONS, (0, 0))
+VOTE_SIGNS = {word: 1 if flag else -1 for word, flag in FLAGS.items()} | dict.fromkeys(ABSTENTIONS, 0)
+_EPOCH = datetime(1970, 1, 1)
 
 # The headings of the optional columns, in lower case and without punctuation. The first that a table has is used.
 _ROLES = "voter worker annotator rater labeler labeller judge contributor respondent participant assignmentworker user"
 VOTER_HEADINGS = [role + ending for role in _ROLES.split() for ending in ("id", "", "name")]
-TIME_HEADINGS = [
-    "updatedat",
-    "votedat",
-    "submittedat",
-    "submittime",
-    "submitted",
-    "assignmentsubmitted",
-    "timestamp",
-    "datetime",
-    "createdat",
-    "created",
-    "date",
-    "time",
-]
-ID_HEADINGS = [
-    "voteid",
-    "responseid",
-    "answerid",
-    "judgmentid",
-    "annotationid",
-    "ratingid",
-    "submissionid",
-    "id",
-    "uuid",
-]
+_TIMES = "updatedat votedat submittedat submittime assignmentsubmitted timestamp datetime createdat date time"
+_IDS = "voteid responseid answerid judgmentid annotationid ratingid submissionid id uuid"
+TIME_HEADINGS, ID_HEADINGS = _TIMES.split(), _IDS.split()
 
 # `entity`, `attribute` and `voter` are places in the table's lists of names. `time` is 0 where it is not known.
 # `checksum` covers every cell but the pair and the vote, and `vote_id` only the cell that identifies the vote.
@@ -182,11 +160,11 @@ def _find(columns: Sequence[str], headings: Sequence[str]) -> str:
 
 def _single_votes(block: RowBlock, column: str) -> Values:
     cells = block.names(column)
-    counts = [COUNTS.get(cell.casefold()) for cell in cells]
-    if None in counts:
-        row = counts.index(None)
+    signs = list(map(VOTE_SIGNS.get, map(str.casefold, cells)))
+    if None in signs:
+        row = signs.index(None)
         raise block.error(row, f"{column} is {cells[row]!r}; write yes or no, true or false, 1 or 0, or abstain")
-    return np.array(counts).T
+    return np.array(signs) == [[1], [-1]]
 
 
 def _counts(block: RowBlock, column: str) -> Values:
@@ -203,7 +181,6 @@ def _checksums(block: RowBlock, columns: list[str]) -> list[int]:
     return [zlib.crc32("\0".join(row).encode(errors="replace")) >> 1 for row in rows]
 
 
-@lru_cache(1024)
 def _seconds(cell: str) -> float | None:
     """A time in seconds since 1970, in UTC unless it names a zone. A blank is 0, and what cannot be read None."""
     if ":" not in cell:
@@ -219,4 +196,4 @@ def _seconds(cell: str) -> float | None:
             moment = parsedate_to_datetime(cell)  # As in mail, and in Mechanical Turk's exports.
         except (ValueError, OverflowError):
             return None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()

@@ -171,15 +171,15 @@ def write_log(form, folder, called):
     return folder
 
 
-def logged_rule(form):
-    """Its accuracy and spend on the live queries."""
+def logged_rule(form, rows):
+    """Its accuracy and mean spend on these rows."""
     right = spent = 0
-    for row in range(LOGGED, form.count):
+    for row in rows:
         called = form.called(row)
         score, value = cells(form.opinions[called[-1]][row])
         right += (value if form.answers else score > 0.5) == form.truth[row]
         spent += sum(map(form.prices.get, called))
-    return right / LIVE, spent / LIVE
+    return right / len(rows), spent / len(rows)
 
 
 def live(form, model, **budget):
@@ -206,8 +206,9 @@ def predicted(form, folder, model, spend):
 
 def measure(form, scratch):
     log, full = write_log(form, scratch / "log", form.called), write_log(form, scratch / "full", lambda _: form.prices)
-    rule, spend = logged_rule(form)
-    found = {"rule": rule, "rule spend": spend}
+    rule, spend = logged_rule(form, range(LOGGED, form.count))
+    luck = logged_rule(form, range(TESTED))[0] - rule  # of the test split: no model or estimate has a part in this
+    found = {"rule": rule, "rule spend": spend, "rule error": luck}
     for name, folder in ("log", log), ("top-up", log), ("full", full):
         if name == "top-up":
             paid = askworld.record(output=log, resources=form.resources(), top_up=TOP_UP).spent

@@ -76,7 +76,8 @@ def peer_cells(votes, calls):
     """For each class, the recall of ours / Dawid-Skene / MACE at our precision, then at 0.95 on voted pairs only."""
     from crowdkit.aggregation import MACE, DawidSkene
 
-    peers = [peer_chances(method, votes, calls[PAIR]) for method in (DawidSkene(), MACE(n_restarts=3))]
+    # MACE's restarts all begin from the same seed, so one gives what the default ten do.
+    peers = [peer_chances(method, votes, calls[PAIR]) for method in (DawidSkene(), MACE(n_restarts=1))]
     voted = peers[0][0].notna()
     for side in SIDES:
         precision, recall = scores(calls, side)

@@ -86,7 +86,7 @@ def voters(path: Path, as_json: bool) -> None:
         _print_rows(Voter._fields, found := kb.voters(), as_json)
     if not found:
         click.echo("note: no vote names its voter", err=True)
-    elif new := sum(voter.kind == "new" for voter in found):
+    elif new := sum(voter.kind == "new" and voter.votes > 0 for voter in found):
         click.echo(f"note: {new:,} voters are yet to be weighed; `askworld votes fit` does that", err=True)
 
 

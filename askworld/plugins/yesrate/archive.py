@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from .fingerprints import pieces
+from .long_arrays import pieces
 from .vote_table import ROW, VoteTable
 
 NAME_LISTS = ("entities", "attributes", "voters")

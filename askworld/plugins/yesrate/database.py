@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,7 +30,7 @@ class KBDatabase:
         self._local = threading.local()
         self._closed = False
         self._copy: TemporaryDirectory[str] | None = None
-        self._made_here = not self.path.exists()
+        self._made = None if self.path.exists() else self.path.resolve()
         with self.translating_errors(), closing(self._connect("rwc" if create else "rw")) as connection:
             if create and _is_blank(connection):
                 _create(connection)
@@ -77,12 +77,14 @@ class KBDatabase:
 
     def close_and_drop_if_unused(self) -> None:
         """Close the file, and delete it if it was made here, nothing was ever added, and nobody else has it open."""
-        with self.reading() as connection:
-            unused = connection.execute("SELECT 1 FROM sqlite_sequence").fetchone() is None
+        unused = False
+        if self._made is not None:
+            with suppress(DataError), self.reading() as connection:
+                unused = connection.execute("SELECT 1 FROM sqlite_sequence").fetchone() is None
         self.close()
         # The last connection to close takes the write-ahead log with it.
-        if self._made_here and unused and not Path(f"{self.path}-wal").exists():
-            self.path.unlink(missing_ok=True)
+        if self._made is not None and unused and not Path(f"{self._made}-wal").exists():
+            self._made.unlink(missing_ok=True)
 
     def _connect(self, mode: str = "rw") -> sqlite3.Connection:
         if self._closed:

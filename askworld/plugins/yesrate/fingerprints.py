@@ -1,16 +1,15 @@
 """64-bit hashes of rows of votes, by which an import knows what earlier ones brought. They are part of the format."""
 
 import sqlite3
-from collections.abc import Iterator
 
 import numpy as np
 
 from .beliefs import Values
+from .long_arrays import pieces, repeats
 
 # This many rows in a run are no coincidence. A shorter table is known again only whole, or by its path.
 RUN_ROWS = 20
 MIN_TELLING_ROWS = 3
-_PIECE = 500_000
 
 
 def hash_columns(*columns: Values) -> Values:
@@ -25,19 +24,6 @@ def hash_columns(*columns: Values) -> Values:
                 mixed *= np.uint64(multiplier)
                 mixed ^= mixed >> np.uint64(31)
     return hashes.view(np.int64)
-
-
-def pieces(length: int, size: int = _PIECE) -> Iterator[slice]:
-    """Slices that cover a long array, so that work on it needs little memory."""
-    return (slice(start, start + size) for start in range(0, length, size))
-
-
-def repeats(values: Values) -> tuple[Values, Values]:
-    """The places of the values that occurred earlier in the array, and how many times each did."""
-    order = np.argsort(values, kind="stable")
-    ordered = values[order]
-    again = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
-    return order[again], again - np.searchsorted(ordered, ordered[again])
 
 
 def mark_seen(connection: sqlite3.Connection, hashes: Values) -> Values:

@@ -9,8 +9,9 @@ import numpy as np
 from askworld.core.errors import DataError
 
 from .beliefs import Values
-from .fingerprints import hash_columns, pieces, repeats
+from .fingerprints import hash_columns
 from .loading import read_shape
+from .long_arrays import count_repeats, pieces
 from .names import register
 from .overlap import Doubt, NewRows, find_new_rows
 from .settings import MAX_ATTRIBUTES
@@ -141,9 +142,9 @@ def _unordered_changes(rows: Values, new: Values) -> int:
     """How many new rows differ from an earlier new row with the same voter, pair and time."""
     chosen = new & (rows["voter"] > 0)
     same = [rows[field] for field in ("entity", "attribute", "voter", "time")]
-    if not (chosen.any() and (further := len(repeats(hash_columns(*same)[chosen])[0]))):
+    if not (chosen.any() and (further := count_repeats(hash_columns(*same)[chosen]))):
         return 0
-    return further - len(repeats(hash_columns(*same, rows["yes"] > 0, rows["no"] > 0)[chosen])[0])
+    return further - count_repeats(hash_columns(*same, rows["yes"] > 0, rows["no"] > 0)[chosen])
 
 
 def _note_changes(connection: sqlite3.Connection, number: int, rows: int) -> None:

@@ -75,9 +75,9 @@ class YesRateKB:
     def close(self) -> None:
         """Close the file, as the end of a `with` block does."""
         if self._import_failed:
-            self._import_failed = False
             self._database.close_and_drop_if_unused()
-        self._database.close()
+        else:
+            self._database.close()
 
     @property
     def attributes(self) -> list[str]:
@@ -118,7 +118,7 @@ class YesRateKB:
         Raises:
             DataError: A table is malformed or over a limit, or it seems to overlap and `overlap` or `again` must say.
         """
-        failed_before, self._import_failed = self._import_failed, True
+        self._import_failed = True  # Until it has succeeded.
         if overlap and again:
             raise DataError("votes either overlap or count again; choose one")
         if attribute is not None:
@@ -131,7 +131,7 @@ class YesRateKB:
             known = read_shape(connection)[0]
             added = history.add_tables(connection, table, texts, source=source, path=_path_of(votes), doubt=doubt)
             _report_lookalikes(names.lookalikes(connection, since=known))
-        self._import_failed = failed_before
+        self._import_failed = False
         if added.unordered:
             log.warning(
                 f"note: {added.unordered:,} times a voter changed a vote, and no time says which came last. The later"

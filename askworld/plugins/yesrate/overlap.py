@@ -70,22 +70,25 @@ def _shared_votes(
     doubt: Doubt,
 ) -> Tally:
     """The votes of the `new` rows that are among the `held` ones, though no row could be matched."""
-    rows, suspect = table.rows, new.copy()
-    if start and doubt != "overlap":
-        suspect[start:] = False  # What follows a known start is new. The start is new only in naming its voters.
-    if not (suspect.any() and (rivals := ~keys.rule_out(rows, held)).any()):
+    rows = table.rows
+    if not (new.any() and (rivals := ~keys.rule_out(rows, held)).any()):
         return Tally.empty()
-    later = Tally.of(rows, suspect)
+    pairs, later = Tally.of(rows, new)
     # Votes that other rows were matched with are spoken for. Those matched by id were ruled out before.
-    matched = Tally.of(rows, ~new & (rows["voter"] == 0) & (not keys.are_ids))
-    earlier = (Tally.of(held, rivals).at(later.pairs) - matched.at(later.pairs)).clip(min=0)
-    shared = np.minimum(earlier, later.counts)
-    if not start and doubt != "overlap":
-        if not (0 < shared_run(connection, rows, suspect, path) <= shared.sum() or too_alike(earlier, later.counts)):
-            return Tally.empty()
+    matched = Tally.of(rows, ~new & (rows["voter"] == 0) & (not keys.are_ids)).at(pairs)
+    earlier = (Tally.of(held, rivals).at(pairs) - matched).clip(min=0)
+    # A row of a known start can only be new in naming its voter, so it surely repeats an anonymous vote.
+    sure = np.minimum(earlier, Tally.of(rows[:start], new[:start]).at(pairs))
+    earlier -= sure
+    later -= sure
+    possible = np.minimum(earlier, later)
+    if doubt != "overlap":
+        run = shared_run(connection, rows[start:], new[start:], path)
+        if not (0 < run <= possible.sum() or too_alike(earlier, later)):
+            return Tally(pairs, sure)
         if doubt == "ask":
-            raise _question(table, int(shared.sum()))
-    return Tally(later.pairs, shared)
+            raise _question(table, int(possible.sum()))
+    return Tally(pairs, sure + possible)
 
 
 def _question(table: VoteTable, repeats: int) -> DataError:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .beliefs import Values
-from .fingerprints import RUN_ROWS, hash_columns, repeats
+from .fingerprints import RUN_ROWS, hash_columns
+from .long_arrays import count_repeats
 
 # The share of keys that may come back with another vote, or on another pair, while the rest are still trusted.
 SLIPS = 0.02
@@ -58,7 +59,7 @@ def _differ_by_vote(rows: Values, keys: Values, *, may_repeat: bool) -> bool:
         return False
 
     def repeated(*columns: Values) -> int:
-        return len(repeats(hash_columns(*columns)[keys != 0])[0])
+        return count_repeats(hash_columns(*columns)[keys != 0])
 
     pair = rows["entity"], rows["attribute"]
     further_votes, equal_keys = repeated(*pair), repeated(*pair, keys)

@@ -196,6 +196,14 @@ def test_a_likely_overlap_that_cannot_be_told_is_asked_about(empty, case):
     assert tallies(empty) == counted(BARE[:8] if case == "a short table" else BARE)
 
 
+def test_the_whole_log_after_its_daily_parts_is_asked_about(empty):
+    for part in BARE[:700], BARE[700:1200]:
+        empty.add(part)
+    with pytest.raises(DataError, match="seems to overlap"):
+        empty.add(BARE)
+    assert empty.add(BARE, overlap=True).votes == len(BARE) - 1200
+
+
 @pytest.mark.parametrize("step", [1, -1])
 @pytest.mark.parametrize("shared", [25, 500])
 def test_windows_that_share_rows_are_asked_about(empty, step, shared):

@@ -14,7 +14,7 @@ from scipy.special import expit, logit, logsumexp, softmax
 
 from ..beliefs import PACKED, Belief, Values
 from ..crowd import Ballots
-from ..fingerprints import pieces
+from ..long_arrays import pieces
 from ..settings import FitSettings
 from .priors import PriorModel
 from .voter_kinds import KINDS, STYLE_SHARES, VoterLikelihoods

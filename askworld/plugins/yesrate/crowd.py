@@ -60,6 +60,7 @@ class Ballots:
         anonymous = np.zeros((2, np.count_nonzero(begins)), np.float32)
         for counts, side in zip(anonymous, ("yes", "no"), strict=True):
             np.add.at(counts, pair[~named], rows[side][~named])
+        anonymous[anonymous < 0] = 0
         has_votes = np.bincount(rows["voter"][named]) > 0
         by_name = connection.execute("SELECT id FROM entities ORDER BY name")
         texts = connection.execute(
@@ -74,7 +75,7 @@ class Ballots:
                 np.int32
             ),
             attribute_of=rows["attribute"][begins].astype(np.int32),
-            anonymous=anonymous.clip(min=0),
+            anonymous=anonymous,
             voter_ids=np.flatnonzero(has_votes),
             pair=pair[named],
             voter=(has_votes.cumsum(dtype=np.int32) - 1)[rows["voter"][named]],

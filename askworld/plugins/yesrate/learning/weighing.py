@@ -61,9 +61,9 @@ def weigh_voters(ballots: Ballots, settings: FitSettings) -> tuple[VoterWeights,
     model = PriorModel(ballots.weighed(weight := np.ones(len(ballots.voter_ids))), settings)
     if not len(weight):
         return VoterWeights(weight, weight, weight, weight, weight, weight), model
-    judge, votes = _Judge(ballots, settings.seed), np.bincount(ballots.voter)
-    for _ in range(MAX_ROUNDS):
-        judged = judge.weigh(model, weight)
+    votes = np.bincount(ballots.voter)
+    for number in range(MAX_ROUNDS):
+        judged = _Judge(ballots, settings.seed).weigh(model, weight if number else None)
         moved, weight = np.average(abs(judged.weight - weight), weights=votes), judged.weight
         if moved:
             del model  # It holds a copy of the votes.
@@ -85,8 +85,10 @@ class _Judge:
         self._said_yes = ballots.said_yes[chosen][order]
         self._likelihoods = VoterLikelihoods(self._voter, attribute[order], self._said_yes)
 
-    def weigh(self, model: PriorModel, weight: Values) -> VoterWeights:
+    def weigh(self, model: PriorModel, weight: Values | None) -> VoterWeights:
+        """Improve on `weight`, or with None start afresh."""
         priors = self._priors(model)
+        weight = self._keener_half(priors) if weight is None else weight
         for _ in range(STEPS):
             z = self._crowd_log_odds(priors, weight)
             likelihoods = self._likelihoods(z)
@@ -110,6 +112,17 @@ class _Judge:
             evidence=((as_honest - as_spammer).astype(float) / np.log(10)).round(1),
             newcomer_weight=float(_rounded(shares[HONEST].sum())),
         )
+
+    def _keener_half(self, priors: Values) -> Values:
+        """The weight 1 for the half of the votes whose voters follow the crowd most, and 0 for the rest.
+
+        Much spam makes the crowd so bland that everybody passes for an honest voter with a bias, and equal weights
+        would stay as they are. But only honest votes rise and fall with the crowd's, so their covariance is a start.
+        """
+        z, votes = self._crowd_log_odds(priors, np.ones(len(self._ballots.voter_ids))), np.bincount(self._voter)
+        both, crowd, own = (np.bincount(self._voter, each) / votes for each in (z * self._said_yes, z, self._said_yes))
+        covariance = (both - crowd * own).round(6)
+        return 1.0 * (covariance >= np.quantile(covariance, 0.5, weights=votes, method="inverted_cdf"))
 
     def _priors(self, model: PriorModel) -> Values:
         """The packed prior of each vote's pair."""

@@ -59,7 +59,7 @@ def add(path: Path, votes: Path | None, entities: Path | None, **options: Any) -
         if added.repeated:
             click.echo(f"Left out {added.repeated:,} that were imported before.")
         if added.superseded:
-            click.echo(f"{added.superseded:,} votes gave way to the same voter's later one on the pair.")
+            click.echo(f"A voter counts once on a pair, by their latest vote, which leaves out {added.superseded:,}.")
         if kb.last_fit:
             click.echo("Votes count at once; `askworld votes fit` would renew the priors, and give new names theirs.")
 

@@ -134,9 +134,11 @@ class YesRateKB:
         self._import_failed = False
         if added.unordered:
             log.warning(
-                f"note: {added.unordered:,} times a voter changed a vote, and no time says which came last. The later"
+                f"note: voters changed {added.unordered:,} of the votes, and no time says which came last. The later"
                 " row counts; if the table is newest first, add it again with a time column, or reversed with --again"
             )
+        if table is not None and table.time_fault and added.superseded:
+            log.warning(f"note: {table.time_fault}. Its votes were taken to be later than others without a time")
         return added
 
     def vote(self, entity: str, attribute: str, vote: bool | None, *, voter: str | None = None) -> None:

@@ -17,6 +17,8 @@ from .settings import MAX_ATTRIBUTES, MAX_ENTITIES, MAX_PAIRS
 
 # Characters that print nothing, though Unicode counts them as letters or marks: fillers and variation selectors.
 _BLANK = re.compile("[\u034f\u115f\u1160\u3164\uffa0\ufe00-\ufe0f]")
+# What exports write for a missing voter. Taken for one person, all their votes on a pair would count once.
+NOBODY = {"anonymous", "unknown", "none", "null", "nan", "na", "n/a", "#n/a", "<na>", "\\n", "-", "?"}
 _WHOLE_FLOAT = re.compile(r"\A([0-9]+)\.0\Z")
 
 
@@ -29,8 +31,9 @@ def visible(name: str) -> str:
 
 @lru_cache(100_000)
 def voter_name(cell: str) -> str:
-    """A voter's name as it is stored. pandas writes the id 7 as 7.0 once its column has a gap."""
-    return _WHOLE_FLOAT.sub(r"\1", visible(cell))
+    """A voter's name as it is stored, or blank for nobody. pandas writes the id 7 as 7.0 once its column has a gap."""
+    name = _WHOLE_FLOAT.sub(r"\1", visible(cell))
+    return "" if name.casefold() in NOBODY else name
 
 
 def register(connection: sqlite3.Connection, table: str, names: Iterable[str]) -> Values:

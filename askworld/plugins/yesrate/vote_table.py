@@ -1,13 +1,10 @@
 """A user's table of votes, checked and held in memory."""
 
-import math
 import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from email.utils import parsedate_to_datetime
 
 import numpy as np
 
@@ -19,10 +16,10 @@ from .beliefs import Values
 from .input_tables import NameIndex
 from .names import voter_name
 from .settings import MAX_ATTRIBUTES, MAX_COUNT, MAX_ENTITIES, MAX_ROWS, MAX_VOTERS
+from .times import seconds
 
 ABSTENTIONS = ("", "abstain", "abstained", "abstention", "skip", "skipped", "unsure", "not sure", "unknown", "?")
 VOTE_SIGNS = {word: 1 if flag else -1 for word, flag in FLAGS.items()} | dict.fromkeys(ABSTENTIONS, 0)
-_EPOCH = datetime(1970, 1, 1)
 
 # The headings of the optional columns, in lower case and without punctuation. The first that a table has is used.
 _ROLES = "voter worker annotator rater labeler labeller judge contributor respondent participant assignmentworker user"
@@ -88,6 +85,7 @@ class _VoteReader:
         if voter_column is not None and not self.voter_column:
             raise DataError(f"{table.name} has an {unknown('voter column', voter_column, table.extras)}")
         self._time_column, self._id_column = _find(table.extras, TIME_HEADINGS), _find(table.extras, ID_HEADINGS)
+        self._clock_column = _find(table.extras, ["time"]) if _bare(self._time_column) == "date" else ""
         answers = {"yes", "no", "vote"}.intersection(table.columns)
         # With no voter, `label` is the heading of gold labels, which must not be taken for votes.
         label = _find(table.columns, ["label"]) if self.voter_column and not answers else ""
@@ -129,7 +127,10 @@ class _VoteReader:
 
     def _times(self, block: RowBlock) -> Values:
         cells = block.names(self._time_column)
-        times = list(map(_seconds, cells))
+        if self._clock_column:
+            clocks = block.names(self._clock_column)
+            cells = [f"{day} {clock}" if ":" in clock else day for day, clock in zip(cells, clocks, strict=True)]
+        times = list(map(seconds, cells))
         if None in times:
             row = times.index(None)
             problem = f"{self._time_column} is {cells[row]!r}; write times as 2026-03-14 09:30:00, or as numbers"
@@ -179,21 +180,3 @@ def _checksums(block: RowBlock, columns: list[str]) -> list[int]:
     """31 bits for each row's cells in these columns, and 0 for one blank cell. It is part of the file format."""
     rows = zip(*map(block.names, columns), strict=True)
     return [zlib.crc32("\0".join(row).encode(errors="replace")) >> 1 for row in rows]
-
-
-def _seconds(cell: str) -> float | None:
-    """A time in seconds since 1970, in UTC unless it names a zone. A blank is 0, and what cannot be read None."""
-    if ":" not in cell:
-        with suppress(ValueError):
-            number = float(cell or 0)
-            while 1e11 < number < math.inf:  # Milliseconds or finer: as seconds, it would be after the year 5000.
-                number /= 1000
-            return number if math.isfinite(number) else None
-    try:
-        moment = datetime.fromisoformat(cell.removesuffix(" UTC"))
-    except ValueError:
-        try:
-            moment = parsedate_to_datetime(cell)  # As in mail, and in Mechanical Turk's exports.
-        except (ValueError, OverflowError):
-            return None
-    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()

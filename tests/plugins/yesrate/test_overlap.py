@@ -82,6 +82,7 @@ def test_a_change_that_no_time_orders_is_reported_and_a_time_corrects_it(empty, 
         ("2026-03-02", "2026-03-01 23:59:59.5 UTC"),
         ("Sun Mar 01 02:00:00 PST 2026", "Sun Mar 01 09:00:00 GMT 2026"),
         ("1772355601", "1772355600000"),
+        ("2026/03/10 08:00", "2026/03/09"),
         ("10", "9"),
         ("2026-03-01", ""),
     ],
@@ -91,10 +92,26 @@ def test_forms_of_time(empty, later, earlier):
     assert tally(empty, "x", "cosy") == (0, 1)
 
 
-def test_an_unreadable_time_is_refused_only_where_it_decides(empty):
-    with pytest.raises(DataError, match="row 1: date is '02/03/2026'"):
-        empty.add(votes(("no", "ann", "02/03/2026"), ("yes", "ann", "03/02/2026"), columns="vote voter date"))
-    assert empty.add(votes(("no", "ann", "02/03/2026"), columns="vote voter date")).votes == 1
+def test_a_date_and_a_time_in_two_columns(empty):
+    empty.add(
+        votes((0, "ann", "2026-03-01", "10:00"), (1, "ann", "2026-03-01", "09:00"), columns="vote voter date time")
+    )
+    assert tally(empty, "x", "cosy") == (0, 1)
+
+
+@pytest.mark.parametrize("time", ["02/03/2026", "Sun, 01 Mar 2026 09:00 PM"])
+def test_an_unreadable_time_is_refused_only_where_it_decides(empty, caplog, time):
+    table = votes(("no", "ann", time), ("yes", "ann", time), columns="vote voter date")
+    with pytest.raises(DataError, match=f"row 1: date is '{time}'"):
+        empty.add(table)
+    assert (empty.add(table[:1]).votes, caplog.text) == (1, "")
+    empty.add(table[1:])
+    assert "were taken to be later" in caplog.text
+
+
+def test_words_for_a_missing_voter_name_nobody(empty):
+    empty.add(votes(*[(1, word) for word in ("NULL", "anonymous", "N/A", "") * 2]))
+    assert (tally(empty, "x", "cosy"), empty.voters()) == ((8, 0), [])
 
 
 def test_a_voter_counts_once_however_the_votes_come(empty):

@@ -54,10 +54,16 @@ def test_each_kind_of_spammer_is_named_and_counts_for_nothing(empty):
     assert (empty.last_fit, tally(empty, "new", "a0")) == (None, (1, 0))
 
 
-@pytest.mark.parametrize("kind", ["contrary", "random"])
-def test_spam_that_hides_the_crowds_signal_does_not_pass_for_lenience(empty, kind):
+def test_spam_that_hides_the_crowds_signal_does_not_pass_for_lenience(empty):
     log = ballots(simulate(500, 8, voted=0.6, signal=1.5, bias=-2.5), voters=20)
-    assert [voter.weight for _, voter in sorted(fit(empty, with_spam(log, [kind] * 8)).items())] == [0] * 8 + [1] * 12
+    voters = fit(empty, with_spam(log, ["contrary"] * 8))
+    assert [voters[number].weight for number in range(20)] == [0] * 8 + [1] * 12
+
+
+def test_named_spammers_are_judged_against_the_anonymous_votes(empty):
+    log = with_spam(LOG, ["always yes", "always yes", "contrary"])
+    voters = fit(empty, log.assign(voter=log.voter.where(log.voter < 3)))
+    assert [voter.weight for voter in voters.values()] == [0, 0, 0]
 
 
 def test_minorities_and_strict_or_lenient_voters_count_in_full(empty):

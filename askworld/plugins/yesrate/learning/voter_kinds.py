@@ -21,6 +21,7 @@ from ..beliefs import Values
 # Each style's slope and bias, and how common it is taken to be.
 STYLES = np.array(list(product((1, 0.5), (-1.5, -1, -0.5, 0, 0.5, 1, 1.5))))
 STYLE_SHARES = np.outer((0.96, 0.04), (0.01, 0.03, 0.08, 0.76, 0.08, 0.03, 0.01)).ravel()
+# The chance that an honest voter dissents on any one attribute.
 DISSENT = 0.03
 CONSTANTS = np.array([0.003, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.997])
 KINDS = (*["honest"] * len(STYLES), "contrary", "always no", *["random"] * (len(CONSTANTS) - 2), "always yes")
@@ -52,10 +53,8 @@ class VoterLikelihoods:
 
     def __call__(self, z: Values) -> Values:
         """The log-likelihood of each voter's votes under each of `KINDS`."""
-        code = (
-            np.rint((z.clip(-Z_LIMIT, Z_LIMIT) + Z_LIMIT) / Z_STEP).astype(np.int16)
-            + np.int16(len(_Z)) * self._said_yes
-        )
+        code = np.rint((z.clip(-Z_LIMIT, Z_LIMIT) + Z_LIMIT) / Z_STEP).astype(np.int16)
+        code[self._said_yes] += len(_Z)
         starts = self._first_votes[self._first_cells]
         cuts = np.unique([*np.searchsorted(starts, np.arange(0, len(z), _CHUNK)), len(starts) - 1])
         return np.concatenate([self._of_voters(code, first, end) for first, end in pairwise(cuts)])
@@ -75,9 +74,8 @@ class VoterLikelihoods:
         dissenting = np.log(DISSENT / 2) + np.logaddexp(opposing, betaln(yes + 1, no + 1))[:, None]
         # P(honest) = Π (following + dissenting) - Π dissenting, over the attributes, and scaled to sum to 1.
         lead = by_voter(np.logaddexp(0, np.log1p(-DISSENT) + following - dissenting)).clip(min=1e-300)
-        honest = (
-            by_voter(dissenting) + lead + np.log(-np.expm1(-lead)) - np.log1p(-(DISSENT ** np.diff(cells)))[:, None]
-        )
+        honest = by_voter(dissenting) + lead + np.log(-np.expm1(-lead))
+        honest -= np.log1p(-(DISSENT ** np.diff(cells)))[:, None]
         contrary = by_voter(opposing)
         if self._several_attributes:
             # To oppose the crowd on one attribute, and never be asked about the others, may be a matter of taste.

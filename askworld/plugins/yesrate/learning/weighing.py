@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, logit, logsumexp, softmax
+from scipy.special import expit, logsumexp, softmax
 
-from ..beliefs import PACKED, Belief, Values
+from ..beliefs import Values
 from ..crowd import Ballots
-from ..long_arrays import pieces
 from ..settings import FitSettings
 from .priors import PriorModel
+from .rest_of_crowd import RestOfCrowd
 from .voter_kinds import KINDS, STYLE_SHARES, VoterLikelihoods
 
 HONEST, RANDOM = np.equal(KINDS, "honest"), np.equal(KINDS, "random")
@@ -28,14 +27,12 @@ SETTLED = 0.01
 # A chance this near to 0 or 1 is rounded to it, so that most votes count whole or not at all.
 SURE = 0.1
 # Before any vote is seen, this many honest voters are imagined, and this share of all. They break ties.
-PRESUMED_HONEST = 5, 0.03
+PRESUMED_VOTERS, PRESUMED_SHARE = 5, 0.03
 # Where the crowd can hardly be predicted, a constant rate fits anybody about as well as an honest style, and over many
 # votes rounding would decide. So "random" has to be likelier by this much for each vote, in nats.
 RANDOM_HANDICAP = 0.01
 # Voters are judged on about this many votes in all, but each on at least the smaller number, if they have them.
 JUDGED_VOTES, MIN_JUDGED_VOTES = 2_000_000, 60
-CALIBRATION_VOTES = 100_000
-CALIBRATION_PENALTY = 2.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,8 @@ class VoterWeights:
 
 def weigh_voters(ballots: Ballots, settings: FitSettings) -> tuple[VoterWeights, PriorModel]:
     """The voters' weights, and a model of the priors that was trained with them."""
-    model = PriorModel(ballots.weighed(weight := np.ones(len(ballots.voter_ids))), settings)
+    weight = np.ones(len(ballots.voter_ids))
+    model = PriorModel(ballots.weighed(weight), settings)
     if not len(weight):
         return VoterWeights(weight, weight, weight, weight, weight, weight), model
     votes = np.bincount(ballots.voter)
@@ -87,10 +85,10 @@ class _Judge:
 
     def weigh(self, model: PriorModel, weight: Values | None) -> VoterWeights:
         """Improve on `weight`, or with None start afresh."""
-        priors = self._priors(model)
-        weight = self._keener_half(priors) if weight is None else weight
+        rest = RestOfCrowd(self._ballots, model, self._pair, self._voter, self._said_yes)
+        weight = self._keener_half(rest) if weight is None else weight
         for _ in range(STEPS):
-            z = self._crowd_log_odds(priors, weight)
+            z = rest.log_odds(weight)
             likelihoods = self._likelihoods(z)
             likelihoods[:, RANDOM] -= RANDOM_HANDICAP * np.bincount(self._voter)[:, None]
             shares = _kind_shares(likelihoods)
@@ -113,43 +111,16 @@ class _Judge:
             newcomer_weight=float(_rounded(shares[HONEST].sum())),
         )
 
-    def _keener_half(self, priors: Values) -> Values:
+    def _keener_half(self, rest: RestOfCrowd) -> Values:
         """The weight 1 for the half of the votes whose voters follow the crowd most, and 0 for the rest.
 
         Much spam makes the crowd so bland that everybody passes for an honest voter with a bias, and equal weights
         would stay as they are. But only honest votes rise and fall with the crowd's, so their covariance is a start.
         """
-        z, votes = self._crowd_log_odds(priors, np.ones(len(self._ballots.voter_ids))), np.bincount(self._voter)
+        z, votes = rest.log_odds(np.ones(len(self._ballots.voter_ids))), np.bincount(self._voter)
         both, crowd, own = (np.bincount(self._voter, each) / votes for each in (z * self._said_yes, z, self._said_yes))
         covariance = (both - crowd * own).round(6)
         return 1.0 * (covariance >= np.quantile(covariance, 0.5, weights=votes, method="inverted_cdf"))
-
-    def _priors(self, model: PriorModel) -> Values:
-        """The packed prior of each vote's pair."""
-        ballots = self._ballots
-        priors = np.zeros(len(ballots.attribute_of), PACKED)
-        for ids, packed in model.blocks(np.unique(ballots.entity_of(self._pair))):
-            first, count = ballots.first_pairs[ids], ballots.first_pairs[ids + 1] - ballots.first_pairs[ids]
-            pairs = np.arange(count.sum()) + np.repeat(first - count.cumsum() + count, count)
-            priors[pairs] = packed[np.repeat(np.arange(len(ids)), count), ballots.attribute_of[pairs]]
-        return priors[self._pair]
-
-    def _crowd_log_odds(self, priors: Values, weight: Values) -> Values:
-        """For each vote, the log-odds that an honest voter says yes, from the prior and the pair's other votes.
-
-        Spam shifts and flattens the priors, so a logistic regression on the weighted votes sets their scale.
-        """
-        counts, own = self._ballots.counts(weight), weight.astype(np.float32)[self._voter]
-        features = np.empty((len(own), 2), np.float32)
-        for part in pieces(len(own)):
-            said_yes = self._said_yes[part]
-            others = (counts[:, self._pair[part]] - own[part] * np.stack([said_yes, ~said_yes])).clip(min=0)
-            belief = Belief.unpack_array(priors[part], *others)
-            features[part] = logit(np.column_stack([belief.mu, belief.yes_rate]).clip(1e-3, 1 - 1e-3))
-        features[:, 1] -= features[:, 0]
-        sample = slice(None, None, len(own) // CALIBRATION_VOTES + 1)
-        slopes, intercept = _calibrate(features[sample], self._said_yes[sample], own[sample])
-        return features @ slopes.astype(np.float32) + np.float32(intercept)
 
     def _mean_by_voter(self, values: Values) -> Values:
         return (np.bincount(self._voter, values) / np.bincount(self._voter)).round(3)
@@ -168,24 +139,16 @@ def _votes_to_judge(ballots: Ballots, seed: int) -> Values:
     return draw <= np.maximum(share, lowest)[ballots.voter]
 
 
-def _calibrate(features: Values, said_yes: Values, weight: Values) -> tuple[Values, float]:
-    """The slopes, none negative, and the intercept of a logistic regression. Few votes leave them near 1, 1 and 0."""
-    design, start = np.column_stack([features, np.ones(len(features))]), np.array([1.0, 1.0, 0.0])
-
-    def loss(parameters: Values) -> tuple[float, Values]:
-        z, shift = design @ parameters, parameters - start
-        value = weight @ (np.logaddexp(0, z) - said_yes * z) + CALIBRATION_PENALTY * shift @ shift
-        return value, design.T @ (weight * (expit(z) - said_yes)) + 2 * CALIBRATION_PENALTY * shift
-
-    *slopes, intercept = minimize(loss, start, jac=True, bounds=[(0, None), (0, None), (None, None)]).x
-    return np.array(slopes), intercept
-
-
 def _kind_shares(likelihoods: Values) -> Values:
-    """The share of voters of each kind that makes their votes likeliest, given the presumption of honesty."""
+    """The share of voters of each kind that makes their votes likeliest, given the presumption of honesty.
+
+    Each step sets share_k ∝ presumed_k + Σ over voters of share_k · likelihood_k / Σ_j share_j · likelihood_j.
+    """
     relative = softmax(likelihoods, axis=1)
-    presumed, shares = np.full((2, len(KINDS)), 0.1 / np.count_nonzero(~HONEST))
-    presumed[HONEST], shares[HONEST] = np.dot(PRESUMED_HONEST, (1, len(relative))) * STYLE_SHARES, 0.9 * STYLE_SHARES
+    shares = np.full(len(KINDS), 0.1 / np.count_nonzero(~HONEST))
+    presumed = shares.copy()  # A tenth of a spammer, so that no kind is ever ruled out.
+    shares[HONEST] = 0.9 * STYLE_SHARES
+    presumed[HONEST] = (PRESUMED_VOTERS + PRESUMED_SHARE * len(relative)) * STYLE_SHARES
     for _ in range(MIXTURE_STEPS):
         counts = shares * ((1 / (relative @ shares)) @ relative) + presumed
         shares = counts / counts.sum()

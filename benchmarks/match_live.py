@@ -1,6 +1,6 @@
 """`match`, live, with two sizes of a real open model as functions: FLAN-T5 small stands in for FLAN-T5 base.
 
-pip install transformers; python benchmarks/match_live.py [--rows 2000] [--agreement 0.9]
+pip install transformers; python benchmarks/match_live.py [--rows 1200] [--agreement 0.9]
 
 The models are downloaded from Hugging Face. They sort names from the demo's lists into six kinds. A call's price is the
 CPU time that it took, in milliseconds. Afterwards the larger model is asked about every row, to find the real agreement.
@@ -9,6 +9,7 @@ CPU time that it took, in milliseconds. Afterwards the larger model is asked abo
 import argparse
 import random
 import time
+from functools import cache
 from statistics import fmean
 
 import pandas as pd
@@ -41,6 +42,7 @@ def language_model(name):
     tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.from_pretrained(name)
     words, start = [tokenizer(kind).input_ids[0] for kind in KINDS], torch.zeros((1, 1), dtype=torch.long)
 
+    @cache
     @torch.inference_mode()
     def poll(predicate, instance):
         began = time.thread_time()
@@ -53,7 +55,7 @@ def language_model(name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", type=int, default=2000)
+    parser.add_argument("--rows", type=int, default=1200)
     parser.add_argument("--agreement", type=float, default=0.9)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
@@ -67,10 +69,9 @@ def main():
     summary = askworld.match(queries, reference="base", **options)
     print(f"{summary}\nIt took {time.perf_counter() - started:.0f} s.")
 
-    started = time.perf_counter()
     wanted = [max(models["base"]("kind", name).opinion, key=lambda each: each.confidence).value for name in names]
     agreed = fmean(answer.value == value for answer, value in zip(summary.answers, wanted, strict=True))
-    print(f"The base model alone took {time.perf_counter() - started:.0f} s. The real agreement is {agreed:.3f}.")
+    print(f"The real agreement is {agreed:.3f}.")
     pairs = ((poll, value) for answer, value in zip(summary.answers, wanted, strict=True) for poll in answer.polls)
     small = [poll.scores["kind"][0].value == value for poll, value in pairs if poll.resource == "small"]
     print(f"The small model agreed with it on {fmean(small):.3f} of the {len(small):,} rows that it was asked about.")

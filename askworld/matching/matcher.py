@@ -28,6 +28,9 @@ class Part(Protocol):
     def poll(self, wanted: Bools) -> None:
         """Fill in the evidence of these polls, [rows, sources + 1], unless they were heard."""
 
+    def prices_are_ceilings(self) -> bool:
+        """Whether the reference has charged far less than it stated, so that others may too."""
+
 
 class Matcher:
     """It learns in the first part. Each later one follows what the one before it showed."""
@@ -66,7 +69,7 @@ class Matcher:
         evidence, known = part.evidence, self.first_labels
         for rows in min(FEWEST_ROWS, known), known:  # a few first, in case its responses cannot be read as answers
             _poll(part, np.arange(rows), REFERENCE)
-        trials = Trials(evidence.code.shape[1], self._rows)
+        trials = Trials(evidence.code.shape[1], self._rows, ceilings=part.prices_are_ceilings())
         while known < len(evidence):
             self._plan(evidence[:known])
             while trials.deepen(self._planner, self.route, evidence.heard[:known], self.first_labels):

@@ -15,10 +15,10 @@ AT_ONCE = 0.003  # the same, for new sources in one round, so that dear ones wai
 class Trials:
     """Each source has been polled about the first `depth` rows, which are a random sample."""
 
-    def __init__(self, sources: int, table: int) -> None:
-        """`table` is its number of rows."""
+    def __init__(self, sources: int, table: int, *, ceilings: bool) -> None:
+        """`table` is its number of rows. If the stated prices are mere `ceilings`, even a dear source is probed."""
         self.depth: Ints = np.zeros(sources, dtype=np.intp)
-        self._table, self._spent = table, 0.0
+        self._table, self._spent, self._ceilings = table, 0.0, ceilings
 
     def deepen(self, planner: Planner, route: Sources, heard: Bools, first: int) -> bool:
         """Raise the depths that are worth it, among the rows of `heard`, and say whether there were any.
@@ -33,6 +33,7 @@ class Trials:
                 continue
             cost = planner.prices[source] * np.count_nonzero(~heard[:rows, source])
             repaid = self._hope(planner, route, source) * (self._table - len(heard)) > PAYBACK * cost
+            repaid |= self._ceilings and not depth and PROBED * planner.prices[source] <= AT_ONCE * self._table
             must_wait = depth <= PROBED and spent and spent + cost > AT_ONCE * self._table
             if repaid and not must_wait and self._spent + cost <= MOST_SPENT * self._table:
                 self.depth[source] = rows if depth else PROBED

@@ -14,6 +14,7 @@ from askworld.jobs.match.reading import ResponseReader
 from askworld.matching.evidence import REFERENCE, Evidence
 from askworld.runtime.account import SpendAccount
 
+FAR_LESS = 0.7
 GO_ON = "raise it or lower the agreement, and run it again. No poll is paid for twice"
 
 
@@ -102,6 +103,9 @@ class PolledPart:
             self._read(place, column)
         if cells:
             np.multiply(self._stated, self._prices.factors, out=evidence.price)
+
+    def prices_are_ceilings(self) -> bool:
+        return bool(self._prices.factors[REFERENCE] < FAR_LESS)
 
     def _read(self, place: int, column: int) -> None:
         evidence, row, name = self.evidence, self.rows[place], self.resources[column]

@@ -115,6 +115,19 @@ def test_a_small_table_or_a_useless_source_costs_little_more_than_the_reference(
     assert agreement(summary.answers) >= 0.94
 
 
+def test_a_source_is_found_cheap_though_it_declares_the_same_ceiling_as_the_reference():
+    def billed(name):
+        async def poll(predicate, instance):
+            return askworld.Priced(opinion(name, predicate, instance), PRICES[name])
+
+        return Resource(name, poll, seconds=0.01, price=100)
+
+    resources = [billed("small"), billed("large")]
+    summary = askworld.match(table(1500), resources=resources, reference="large", agreement=0.9, predicates=PREDICATES)
+    assert summary.route == ["small"]
+    assert summary.spent < 0.6 * 20 * 1500
+
+
 def test_a_value_with_no_confidence_is_as_sure_as_one_with_a_confidence_of_1():
     def bill(sure):
         sources = Sources(["small", "large"])

@@ -33,7 +33,8 @@ class Trials:
                 continue
             cost = planner.prices[source] * np.count_nonzero(~heard[:rows, source])
             repaid = self._hope(planner, route, source) * (self._table - len(heard)) > PAYBACK * cost
-            repaid |= self._ceilings and not depth and PROBED * planner.prices[source] <= AT_ONCE * self._table
+            if self._ceilings and not depth and PROBED * planner.prices[source] <= AT_ONCE * self._table:
+                repaid, cost = True, 0.0
             must_wait = depth <= PROBED and spent and spent + cost > AT_ONCE * self._table
             if repaid and not must_wait and self._spent + cost <= MOST_SPENT * self._table:
                 self.depth[source] = rows if depth else PROBED

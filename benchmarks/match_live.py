@@ -3,7 +3,7 @@
 pip install transformers; python benchmarks/match_live.py [--rows 1200] [--agreement 0.9]
 
 The models are downloaded from Hugging Face. They sort names from the demo's lists into six kinds. A call's price is the
-CPU time that it took, in milliseconds. Afterwards the larger model is asked about every row, to find the real agreement.
+CPU time that it took, in milliseconds. Afterwards the larger one is asked about every row, to find the real agreement.
 """
 
 import argparse

@@ -22,9 +22,11 @@ MEMORY = 5000  # queries
 FEWEST_APART = 100  # queries that show a predicate to be unlike the rest; a few dozen wrong beliefs look the same
 CLEAR, CLEAR_SHIFT = 0.995, 0.5  # probabilities follow a shift that is this surely at least this large
 GROWTH = np.expm1(SHIFTS).astype(np.float32)
-START = np.exp(-np.abs(SHIFTS) / 3)
-START = SHIFTED * START / START.sum() + (1 - SHIFTED) * (SHIFTS == 0)
-LEVELS = np.array([0.025, 0.15, 0.85, 0.975])
+ANY_SHIFT = np.exp(-np.abs(SHIFTS) / 3) / np.exp(-np.abs(SHIFTS) / 3).sum()
+START = SHIFTED * ANY_SHIFT + (1 - SHIFTED) * (SHIFTS == 0)
+ALIKE = 0.9  # the chance that a predicate has shifted as the caller's others have
+# The outer two add a margin to the certificate's own. Together they keep its 90%, since the two errors are independent.
+LEVELS = np.array([0.08, 0.15, 0.85, 0.92])
 
 
 class Shift(NamedTuple):
@@ -64,16 +66,25 @@ class BaseRates:
         return type(self)(self._at_prior, posterior, self.counts + each)
 
     def shift(self, predicate: int) -> Shift:
-        """What the predicate's own queries show, helped by the caller's others unless they are plainly unlike it."""
+        """What the predicate's own queries show, helped by the caller's others if those have shifted."""
         if predicate not in self._shifts:
-            own, pooled = _summary(self.posterior[predicate]), self._pooled
-            support = self.posterior[predicate] / START + 1e-300
-            odds = support[self.posterior[-1].argmax()] / support[NONE]
-            if odds > 0.05 or self.counts[predicate] < FEWEST_APART:
-                assumed = own.assumed or (pooled.assumed if odds > 3 else 0.0)
-                own = Shift(assumed, min(own.low, pooled.low), max(own.high, pooled.high))
-            self._shifts[predicate] = own
+            self._shifts[predicate] = self._find_shift(predicate)
         return self._shifts[predicate]
+
+    def _find_shift(self, predicate: int) -> Shift:
+        own, pooled = _summary(self.posterior[predicate]), self._pooled
+        support = self.posterior[predicate] / START + 1e-300
+        odds = support[self.posterior[-1].argmax()] / support[NONE]
+        is_unlike = odds <= 0.05 and self.counts[predicate] >= FEWEST_APART
+        if is_unlike or pooled == Shift() or self.counts[predicate] == self.counts.sum():
+            return own
+        # It has either shifted with the others, or in its own way.
+        others = self.posterior[-1] / support
+        joint = support * (ALIKE * others / others.sum() + (1 - ALIKE) * ANY_SHIFT)
+        helped = _summary(joint / joint.sum())
+        low = min(helped.low, pooled.low) if pooled.low else own.low
+        high = max(helped.high, pooled.high) if pooled.high else own.high
+        return Shift(own.assumed or (pooled.assumed if odds > 3 else 0.0), low, high)
 
     @cached_property
     def _pooled(self) -> Shift:

@@ -14,8 +14,9 @@ from askworld.certify.bound import (
     what_labels_certify,
     what_value_labels_certify,
 )
+from askworld.certify.enough import MOST_FORGONE, enough, expected_calls
 from askworld.certify.held_out import HeldOutEpisodes
-from askworld.core.arrays import Floats, logit, sigmoid
+from askworld.core.arrays import Bools, Floats, logit, sigmoid
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs, changes
 from askworld.core.errors import listed
@@ -68,12 +69,27 @@ class Certificates:
         self._scales = {(float(dearer[end]), float(slower[end])) for end in (0, -1)}
         self._points = lru_cache(1024)(self._find_points)
         self._certificate = lru_cache(1024)(self._certify)
+        self._price_unit, self._enough = float(dearer[len(dearer) // 2]), lru_cache(1024)(self._find_enough)
 
     def get(self, side: int, demands: Demands, limits: Limits) -> Certificate | None:
         """For `SIDES[side]` and queries that ran under `limits`; None if it cannot be certified."""
         if self.edited:
             return None
         return self._certificate(side, demands[side], self._points(*limits[:4]), limits.settle_yes, limits.settle_no)
+
+    def thrifty(self, demands: Demands, limits: Limits) -> Limits:
+        """Settling limits with no mean spend, given the one that the demands need, if there is one that certifies them.
+
+        The beliefs alone choose it, since trying each in turn would find one that passes by luck.
+        """
+        rounded = tuple((side, math.ceil(4 * demand) / 4) for side, demand in demands.items())
+        lower = limits._replace(mean_spend=self._price_unit * self._enough(rounded))
+        if lower == limits:
+            return limits
+        free, kept = ([self.get(side, demands, each) for side in demands] for each in (limits, lower))
+        coverage = [sum(each.coverage for each in sides if each) for sides in (free, kept)]
+        same_sides = [each is None for each in free] == [each is None for each in kept]
+        return lower if same_sides and coverage[1] >= coverage[0] - 1.5 * MOST_FORGONE else limits
 
     def highest(self, side: int) -> tuple[float, float]:
         """The precision up to which all are certified with no budget, and the share of queries then called; or 0, 0."""
@@ -115,16 +131,33 @@ class Certificates:
         )
         return tuple(sorted({point for each in recorded for point in self._held_out.points_around(each)}))
 
+    def _find_enough(self, demands: tuple[tuple[int, float], ...]) -> float:
+        levels, paths = self._held_out.levels.get("mean_spend", []), self._held_out.paths
+        if not levels or paths["free"].spent is None:
+            return math.inf
+        settled = _settling_odds(*settling(Limits(), dict(demands))[-2:])
+
+        def coverage(point: str, side: int, demand: float) -> float:
+            odds, _ = self._ends(point, side, settled)
+            calls = binned(odds) * (_least_odds(side, demand) <= BIN_FLOORS)
+            return expected_calls(calls, BIN_DOUBT, probability_of(demand)) / max(len(odds), 1)
+
+        points = *(f"mean_spend {step}" for step in range(len(levels))), "free"
+        covered = np.array([sum(coverage(point, *demand) for demand in demands) for point in points])
+        return [*levels, math.inf][enough(np.array([paths[point].mean_spend(*settled) for point in points]), covered)]
+
+    def _ends(self, point: str, side: int, settled: tuple[float, float]) -> tuple[Floats, Bools]:
+        """Where a side's episodes end if they stop at those levels: its log-odds, and whether it is so."""
+        odds, right = self._held_out.paths[point].stopped(*settled)
+        own, is_no = self._episodes[side], SIDES[side] == "no"
+        return (-odds if is_no else odds)[own], right[own] != is_no
+
     def _certify(self, side: int, demand: float, points: tuple[str, ...], yes: float, no: float) -> Certificate | None:
-        episodes, own, is_no = self._held_out, self._episodes[side], SIDES[side] == "no"
-        # The levels are sixteenths, which the round trip through a probability blurs.
-        settle_yes, settle_no = (round(16 * float(logit(level))) / 16 for level in (yes, no))
-        stops = (episodes.paths[point].stopped(settle_yes, settle_no) for point in points)
-        ends = [((-odds if is_no else odds)[own], right[own] != is_no) for odds, right in stops]
+        episodes, own = self._held_out, self._episodes[side]
+        ends = [self._ends(point, side, _settling_odds(yes, no)) for point in points]
         precision = probability_of(demand)
         threshold = max(certified_threshold(odds, right, episodes.instance[own], precision) for odds, right in ends)
-        least = 0 if side == VALUE else demand - LEEWAY
-        first = int(BIN_FLOORS.searchsorted(min(max(threshold, least), BIN_FLOORS[-1])))
+        first = int(BIN_FLOORS.searchsorted(min(max(threshold, _least_odds(side, demand)), BIN_FLOORS[-1])))
         calls = binned(np.concatenate([odds for odds, _ in ends]))
         if threshold == math.inf or not calls[first:].any():
             return None
@@ -151,6 +184,15 @@ def probability_of(odds: float) -> float:
 def binned(odds: Floats) -> Floats:
     """[BIN_FLOORS]: how many of the calls fall in each bin."""
     return np.bincount(THRESHOLDS.searchsorted(odds[odds > 0], side="right"), minlength=len(BIN_FLOORS)).astype(float)
+
+
+def _settling_odds(yes: float, no: float) -> tuple[float, float]:
+    """The levels are sixteenths, which the round trip through a probability blurs."""
+    return round(16 * float(logit(yes))) / 16, round(16 * float(logit(no))) / 16
+
+
+def _least_odds(side: int, demand: float) -> float:
+    return 0 if side == VALUE else demand - LEEWAY
 
 
 def _named(side: int) -> str:

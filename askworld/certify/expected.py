@@ -1,6 +1,7 @@
 """What a model expects of its resources' responses."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,8 @@ from askworld.core.catalog import Catalog
 from askworld.core.policy import Policy
 from askworld.core.query import Limits
 from askworld.core.recording import Recording
-from askworld.core.replay import replay
+from askworld.core.replay import affordable, replay
+from askworld.core.side_by_side import side_by_side
 
 MISFIT_LABELS = 1500  # of each truth
 
@@ -100,7 +102,8 @@ def _easy_as_true(recording: Recording) -> Recording:
 
 def _misfit(model: ResponseModel, recording: Recording, policy: Policy, prior: Floats) -> Floats:
     """The worst `ChangeTest.misfit` of the polls that the policy makes, over budgets of every kind."""
-    sample, test = balanced_sample(recording, MISFIT_LABELS), ChangeTest(model, prior)
+    sample = balanced_sample(recording, affordable(MISFIT_LABELS, len(recording.catalog.polls)))
+    test = ChangeTest(model, prior)
     predicate, truth = sample.labels.predicate, sample.labels.truth
     weight = (np.bincount(recording.labels.truth, minlength=2) / np.bincount(truth, minlength=2).clip(1))[truth * 1]
     runs = [replay(policy, sample, Limits(1e9))]
@@ -109,7 +112,7 @@ def _misfit(model: ResponseModel, recording: Recording, policy: Policy, prior: F
     budgets += [Limits(1e9, spend * share) for share in (0.1, 0.3, 0.7)] + [Limits(1.5 * seconds)]
     budgets += [Limits(1e9, mean_spend=spend * share) for share in (0.04, 0.15, 0.4) if policy.has_exchange_rate]
     worst = np.zeros(1)
-    for run in *runs, *(replay(policy, sample, limits) for limits in budgets):
+    for run in *runs, *side_by_side(partial(replay, policy, sample), budgets):
         polled = np.zeros((len(sample), len(recording.catalog.polls)), dtype=bool)
         polled[run.launches.query, run.launches.poll] = True
         symbols = symbols_of(sample, polled & sample.answered(), model.channels, model.edges)

@@ -16,15 +16,19 @@ from askworld.core.costs import Costs
 from askworld.core.query import Limits
 from askworld.core.question import NO_VALUE
 from askworld.core.recording import yes_shares
-from askworld.core.replay import Replay, replay
+from askworld.core.replay import Replay, affordable, replay
+from askworld.core.side_by_side import side_by_side
 from askworld.progress import progress
 
 MAX_EPISODES = 12_000
 TICKS = 256  # log-odds are stored in whole 1/256ths, rounded towards zero
 # A budget's place on the grid is read one axis at a time. `serial` is a deadline with one poll in flight.
 AXES = ("max_spend", "mean_spend", "deadline", "serial")
-RUNGS = ((1, 1.5), (1, 1.5), (1, 1.5), (1,))  # of each axis, within a doubling
-OCTAVES, FINE_OCTAVES = 9, 5
+OCTAVES = 9
+# Which of an axis's doublings, counted from the top, have a level halfway.
+# Near the top a cap changes little, and is slow to replay.
+HALVED = ((2, 3, 4), (0, 1, 2, 3, 4, 5), (2, 3, 4), ())
+MOST_QUERIES = 0.85  # a limit that this share of queries stay within is an axis's top
 
 
 class BeliefPaths(NamedTuple):
@@ -33,6 +37,7 @@ class BeliefPaths(NamedTuple):
     length: Ints  # [episodes]; zero if no response arrived
     ticks: Ints  # all episodes end to end
     right: Bools  # whether what each belief was in is so: "yes", or the candidate that led
+    spent: Floats | None = None  # by each belief. Version 1 did not keep it.
 
     @classmethod
     def of(cls, result: Replay) -> "BeliefPaths":
@@ -45,19 +50,27 @@ class BeliefPaths(NamedTuple):
             keep |= np.diff(np.maximum.accumulate(signed), prepend=-(1 << 14)) > 0
         right = (result.leaders == result.recording.label_codes[episode]) & (result.leaders != NO_VALUE)
         length = np.bincount(episode[keep], minlength=len(result.belief))
-        return cls(length.astype(np.int16), ticks[keep].astype(np.int16), right[keep])
+        spent = result.spent_by[keep].astype(np.float32)
+        return cls(length.astype(np.int16), ticks[keep].astype(np.int16), right[keep], spent)
 
     def stopped(self, settle_yes: float, settle_no: float) -> tuple[Floats, Bools]:
         """The log-odds, NaN with no response, and `right`, where each episode ends if it stops at either level."""
-        odds, ends = self.ticks / TICKS, self.length.cumsum(dtype=np.intp)
-        responded = self.length > 0
-        stop = (odds >= settle_yes) | (odds <= settle_no)
-        stop[ends[responded] - 1] = True
-        stops = np.flatnonzero(stop)
-        final, right = np.full(len(ends), np.nan), np.zeros(len(ends), dtype=bool)
-        last = stops[stops.searchsorted((ends - self.length)[responded])]
-        final[responded], right[responded] = odds[last], self.right[last]
+        responded, last = self.length > 0, self._last(settle_yes, settle_no)
+        final, right = np.full(len(responded), np.nan), np.zeros(len(responded), dtype=bool)
+        final[responded], right[responded] = self.ticks[last] / TICKS, self.right[last]
         return final, right
+
+    def mean_spend(self, settle_yes: float, settle_no: float) -> float:
+        """What the episodes have spent by then."""
+        assert self.spent is not None
+        return float(self.spent[self._last(settle_yes, settle_no)].sum(dtype=float)) / len(self.length)
+
+    def _last(self, settle_yes: float, settle_no: float) -> Ints:
+        length, odds = self.length[self.length > 0], self.ticks / TICKS
+        ends, stop = length.cumsum(dtype=np.intp), (odds >= settle_yes) | (odds <= settle_no)
+        stop[ends - 1] = True
+        stops = np.flatnonzero(stop)
+        return np.asarray(stops[stops.searchsorted(ends - length)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +90,8 @@ class HeldOutEpisodes:
         if not held_out:
             nothing = np.zeros(0, dtype=np.int32)
             return cls(nothing > 0, nothing, nothing, {}, {"free": BeliefPaths(nothing, nothing, nothing > 0)})
-        rng, share = np.random.default_rng(0), MAX_EPISODES // len(held_out)
+        rng, polls = np.random.default_rng(0), len(held_out[0].recording.catalog.polls)
+        share = affordable(MAX_EPISODES, polls) // len(held_out)
         parts = [HeldOut(policy, data.subset(rng.permutation(len(data))[:share])) for policy, data in held_out]
 
         def run(limits: Limits) -> list[Replay]:
@@ -86,7 +100,8 @@ class HeldOutEpisodes:
         free = run(Limits(deadline=1e9))
         levels = _levels(free, parts[0].recording.costs, parts[0].policy.has_exchange_rate)
         points = {f"{axis} {step}": _limits(axis, at) for axis in levels for step, at in enumerate(levels[axis])}
-        paths = {point: _joined(run(points[point])) for point in progress(points, "calibrating", unit="budget")}
+        measured = side_by_side(lambda limits: _joined(run(limits)), points.values())
+        paths = dict(zip(points, progress(measured, "calibrating", total=len(points), unit="budget"), strict=True))
         predicate, truth = map(np.concatenate, zip(*(data.labels[1:3] for _, data in parts), strict=True))
         instance = np.concatenate([data.label_entities for _, data in parts])
         return cls(
@@ -155,17 +170,17 @@ def _levels(free: list[Replay], costs: Costs, has_exchange_rate: bool) -> dict[s
     )
     cheapest, quickest = costs.price.min(), costs.seconds.min()
     spans = (
-        (cheapest, np.quantile(spent, 0.95) + (costs.ceiling - costs.price).sum()),
+        (cheapest, np.quantile(spent, MOST_QUERIES) + (costs.ceiling - costs.price).sum()),
         (cheapest / 2, spent.mean() if has_exchange_rate else 0),
-        (quickest, np.quantile(seconds, 0.95)),
-        (quickest, np.quantile(serial, 0.95)),
+        (quickest, np.quantile(seconds, MOST_QUERIES)),
+        (quickest, np.quantile(serial, MOST_QUERIES)),
     )
     levels = {}
-    for axis, rungs, (low, high) in zip(AXES, RUNGS, spans, strict=True):
+    for axis, halved, (low, high) in zip(AXES, HALVED, spans, strict=True):
         if high > 0:
-            powers = 2.0 ** (math.floor(math.log2(high)) + np.arange(1 - OCTAVES, 1))
-            ladder = np.append(powers[:-FINE_OCTAVES], np.outer(powers[-FINE_OCTAVES:], rungs))
-            levels[axis] = ladder[(ladder >= min(low, powers[-1])) & (ladder <= high)].tolist()
+            powers = 2.0 ** (math.floor(math.log2(high)) - np.arange(OCTAVES))
+            ladder = np.sort(np.append(powers, 1.5 * powers[list(halved)]))
+            levels[axis] = ladder[(ladder >= min(low, powers[0])) & (ladder <= high)].tolist()
     return levels
 
 

@@ -31,6 +31,7 @@ class Traffic:
         self.cache: dict[Hashable, Any] = {}
         self._catalog, self._rates = catalog, BaseRates.start(prior)
         self._around: list[BaseRates] = []  # as they were before the latest results, and will be after the next
+        self._expected: BaseRates | None = None
         self._recent: dict[int, Floats] = {}  # by 2 × predicate + degraded: [sides, BIN_FLOORS]
         self._seen: set[tuple[str, Hashable]] = set()
         self._waiting: list[QueryResult] = []
@@ -49,6 +50,15 @@ class Traffic:
         if ahead := [result for result in ahead if result.responded] if with_calls else ():
             self._around = [*self._around[-1:], self._rates_after(*self._arrays(ahead))]
             self.cache.clear()
+
+    def expect(self, unjudged: Sequence[QueryResult]) -> None:
+        """Look at a table's results that still wait for verdicts, so that later rows are polled for long enough."""
+        responded = [result for result in unjudged if result.responded]
+        self._expected = self._rates_after(*self._arrays(responded)) if responded else None
+
+    def expected_shift(self, predicate: int) -> Shift:
+        """For a query that starts now."""
+        return self.shift(predicate) if self._expected is None else self._expected.shift(predicate)
 
     def tightened(self, results: Sequence[QueryResult]) -> Sequence[QueryResult]:
         """The results, with beliefs about choices lowered as far as the mix of classes, theirs included, demands."""

@@ -1,7 +1,7 @@
 """The one place where a verdict is made: from the belief, the limits that the query ran under, and its traffic."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -63,13 +63,19 @@ class VerdictMaker:
         self._prior_odds: list[float] = logit(self._prior).tolist()
         self._has_labels, self._shares = bool(len(held_out.truth)), held_out.shares
         self._traffic = LRUCache[str, Traffic](MOST_CALLERS)
+        self._settling = lru_cache(4096)(self._find_settling)
         self.uncertified = lru_cache(4096)(self._uncertified)
 
     def settling(self, limits: Limits, budget: Budget, predicate: int) -> Limits:
-        """The limits, with the beliefs at which polling stops for the budget's precision."""
-        return settling(
-            limits, self._demands(budget, predicate, self._shift(budget, predicate, self._traffic_of(budget)))
-        )
+        """The limits, with the beliefs at which polling stops. With no mean spend, they get the one that is enough."""
+        shift = self._shift(budget, predicate, self._traffic_of(budget).expected_shift)
+        demands = self._demands(budget, predicate, shift)
+        return self._settling(limits, tuple(demands.items()), budget.mean_spend == math.inf)
+
+    def expect(self, unjudged: Sequence[QueryResult], budget: Budget) -> None:
+        """See `Traffic.expect`."""
+        if budget.precision and self._has_labels:
+            self._traffic_of(budget).expect(unjudged)
 
     def answers(
         self, results: Sequence[QueryResult], budget: Budget, ahead: Sequence[QueryResult] = ()
@@ -99,7 +105,7 @@ class VerdictMaker:
 
     def _rule(self, result: QueryResult, budget: Budget, traffic: Traffic) -> VerdictRule:
         predicate = self._catalog.predicate_number(result.predicate)
-        shift = self._shift(budget, predicate, traffic)
+        shift = self._shift(budget, predicate, traffic.shift)
         base_rate: float | None = None
         if not self._catalog.takes_value[predicate]:
             base_rate = budget.base_rate or round(probability_of(self._prior_odds[predicate] + shift.assumed), 4)
@@ -117,9 +123,16 @@ class VerdictMaker:
         least_yes, least_no = (probability_of(odds) if odds < math.inf else odds for odds in thresholds)
         return VerdictRule(math.exp(shift.assumed), base_rate, least_yes, 1 - least_no, tuple(notes))
 
+    def _find_settling(self, limits: Limits, items: tuple[tuple[int, float], ...], is_free: bool) -> Limits:
+        limits = settling(limits, demands := dict(items))
+        if not is_free:
+            return limits
+        enough = self.certificates.thrifty(demands, limits._replace(mean_spend=math.inf)).mean_spend
+        return limits._replace(mean_spend=min(enough, limits.mean_spend))  # a batch's total cap may leave less
+
     def _uncertified(self, limits: Limits, budget: Budget, predicate: int) -> tuple[str | None, ...]:
         """For each of the predicate's sides, why it cannot be certified under these limits, before any traffic."""
-        demands = self._demands(budget, predicate, self._shift(budget, predicate, None))
+        demands = self._demands(budget, predicate, self._shift(budget, predicate, lambda _: Shift()))
         return tuple(
             None
             if budget.precision is None or self.certificates.get(side, demands, settling(limits, demands))
@@ -132,11 +145,11 @@ class VerdictMaker:
         shifts = {VALUE: 0.0} if self._catalog.takes_value[predicate] else {0: -shift.low, 1: shift.high}
         return {side: math.log((share := _wanted(budget, side)) / (1 - share)) + more for side, more in shifts.items()}
 
-    def _shift(self, budget: Budget, predicate: int, traffic: Traffic | None) -> Shift:
+    def _shift(self, budget: Budget, predicate: int, estimate: Callable[[int], Shift]) -> Shift:
         if self._catalog.takes_value[predicate]:
             return Shift()
         if budget.base_rate is None:
-            return traffic.shift(predicate) if traffic else Shift()
+            return estimate(predicate)
         stated = math.log(budget.base_rate / (1 - budget.base_rate)) - self._prior_odds[predicate]
         return Shift(stated, round(32 * stated) / 32, round(32 * stated) / 32)  # few values, so few certificates
 

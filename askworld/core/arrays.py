@@ -50,3 +50,8 @@ def highest(merit: Floats, most: int) -> Ints:
     keys = merit.view(np.int32) & ~low_bits | np.arange(merit.shape[1], dtype=np.int32)
     keys.sort(axis=1)
     return np.asarray(keys[:, : -most - 1 : -1] & low_bits, dtype=np.intp)
+
+
+def relu(values: Any) -> Any:
+    """max(values, 0), for a NumPy array or a torch tensor. `clip` would serve both, but is slow on either."""
+    return np.maximum(values, 0) if isinstance(values, np.ndarray) else values.relu()

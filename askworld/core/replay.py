@@ -17,6 +17,7 @@ from askworld.core.recording import Recording
 from askworld.core.status import FLYING, NOT_MADE, OK, STATUS_NAMES, TIMEOUT
 
 CHUNK_ROWS = 2048  # fewer pay too often for the steps of a few stragglers; more fall out of the cache
+MANY_POLLS = 150
 
 
 @dataclass(slots=True, eq=False)
@@ -104,6 +105,7 @@ class Replay:
     # Each belief that rested on a response, as (query, belief) in order of time.
     beliefs: tuple[Ints, Floats]
     leaders: Ints  # the code of the candidate that each of those beliefs was in
+    spent_by: Floats  # what the query had spent when it came to each
     candidates: Candidates  # at the end
     proposers: Ints  # [queries, MOST_CANDIDATES]: the column of `Episode.values` that spells each candidate
 
@@ -160,6 +162,11 @@ class Replay:
         ]
 
 
+def affordable(queries: int, polls: int) -> int:
+    """How many of so many queries to replay while training. Each takes longer the more polls there are."""
+    return int(queries * min(1.0, MANY_POLLS / polls) ** 0.5)
+
+
 def replay(policy: Policy, recording: Recording, limits: BatchLimits, available: Bools | None = None) -> Replay:
     """Run every labelled query of a recording. `available`, [polls], can take some polls away."""
     labels = recording.labels
@@ -186,7 +193,7 @@ def replay_queries(
     usable = np.broadcast_to(True if available is None else available, (count, len(recording.catalog.polls)))
     nothing = np.zeros(0, dtype=np.intp)
     launches: list[tuple[Any, ...]] = [(nothing, nothing, belief[:0])]
-    beliefs: list[tuple[Any, ...]] = [(nothing, belief[:0], nothing)]
+    beliefs: list[tuple[Any, ...]] = [(nothing, belief[:0], nothing, belief[:0])]
     code, proposers = np.zeros((2, count, MOST_CANDIDATES), dtype=np.int64)
     probability = np.zeros(code.shape)
 
@@ -199,7 +206,8 @@ def replay_queries(
             rows, polls = true_cells(taken.launched)
             launches.append((query[rows], polls, episode.clock[rows]))
             leader = np.full(len(query), YES) if taken.candidates is None else taken.candidates.code[:, 0]
-            beliefs.append((query[heard], taken.belief[heard], leader[heard]))
+            paid = episode.spent - np.bincount(rows, amounts_at(episode.ceiling, rows, polls), len(query))
+            beliefs.append((query[heard], taken.belief[heard], leader[heard], paid[heard]))
             if taken.done.any():
                 ended = query[taken.done]
                 belief[ended], responded[ended] = taken.belief[taken.done], heard[taken.done]
@@ -214,9 +222,9 @@ def replay_queries(
     made = Launches(*_by_query(launches))
     spent = np.bincount(made.query, recording.price(instance[made.query], made.poll), count).astype(float)
     outcome = belief, responded, reason, spent, seconds, each
-    query, passing, leaders = _by_query(beliefs)
+    query, passing, leaders, spent_by = _by_query(beliefs)
     ending = Candidates(code, probability), proposers
-    return Replay(recording, instance, predicate, *outcome, made, (query, passing), leaders, *ending)
+    return Replay(recording, instance, predicate, *outcome, made, (query, passing), leaders, spent_by, *ending)
 
 
 def play(policy: Policy, playback: Playback) -> Iterator[tuple[Ints, Episode, Step]]:

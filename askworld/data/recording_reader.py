@@ -79,7 +79,8 @@ class RecordingReader:
         check_size(len(self.instances), len(catalog.polls), len(catalog.features))
         declared = Costs.declared(catalog, catalog.resources).seconds
         outcome = np.full((len(self.instances), len(catalog.polls)), NOT_MADE if self.has_polls else OK, dtype=np.int8)
-        seconds = np.tile(declared, (len(self.instances), 1))
+        seconds = np.broadcast_to(declared, outcome.shape)
+        seconds = seconds.copy() if self.polls else seconds
         poll_of = np.array([catalog.poll_numbers[self._poll(*key)] for key in self.poll_keys], dtype=np.intp)
         for instance, column, (status, took, *_) in self.polls:
             outcome[instance, poll_of[column]] = status

@@ -5,11 +5,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier
 
 from askworld.core.arrays import Bools, Floats, Ints
 from askworld.core.catalog import Catalog, Feature, Poll
-from askworld.core.recording import Labels, Recording
+from askworld.core.recording import Recording
 from askworld.integrators.encoding import Encoding, readings_of, standardised
 from askworld.integrators.proposals import ProposalLayout
 
@@ -18,11 +17,8 @@ MAX_STEPS = 16  # quantile steps for one reading,
 STEP_BUDGET = 256  # and for the readings of a kind together
 MAX_CONFIDENCE_STEPS = 4
 ROWS_PER_STEP = 100
-MAX_CUTS, CUTS_PER_TREE = 32, 15
-ROWS_PER_CUT = 250
-CUT_HEIGHT = 8.0
-CUT_EVIDENCE = 8  # the fall in deviance (a G statistic) that a cut must bring
-RULE_LIKE = 0.7  # the share of the deviance that a tree must explain; on noisier labels, cuts only overfit
+MOST_APART = 300  # features that have inputs of their own, beside those of their group
+SHARED_FLAG = 0.25  # what each poll adds to a flag that it shares
 
 
 class Ramp(NamedTuple):
@@ -35,52 +31,58 @@ class Ramp(NamedTuple):
     high: float
 
 
-class Cut(NamedTuple):
-    """The neighbouring values of a reading between which the label turns."""
-
-    reading: int
-    below: float
-    above: float
-
-
-def fit_encoding(recording: Recording, layout: ProposalLayout | None, fold: Ints, folds: int) -> tuple[Encoding, Bools]:
-    """Place the ramps on the scores of the labelled queries.
-
-    Cuts are placed by the labels, so each network may use only those found without its own fold. The second result,
-    [folds + 1, cuts], says which; its last row is for all the labels. The cuts are the encoding's first inputs.
-    """
+def fit_encoding(recording: Recording, layout: ProposalLayout | None) -> Encoding:
+    """Place the ramps on the scores of the labelled queries. The labels themselves play no part."""
     catalog = recording.catalog
-    rows = np.random.default_rng(0).permutation(len(recording))[:SAMPLE_ROWS]
-    sample = recording.subset(rows)
+    sample = recording.subset(np.random.default_rng(0).permutation(len(recording))[:SAMPLE_ROWS])
     scores = np.where(sample.answered()[:, catalog.feature_poll], sample.scores[sample.labels.instance], np.nan)
-    labels, features = sample.labels, list(catalog.features)
+    predicate, plain = sample.labels.predicate, np.arange(len(catalog.features)) if layout is None else layout.plain
     if layout is not None:
-        codes = sample.value_codes(labels.instance) * ~np.isnan(scores[:, catalog.value_features])
-        query, scores, *_ = layout(labels.predicate, scores, codes)
-        labels, rows, features = labels.take(query), rows[query], [features[number] for number in layout.plain]
-    peers, own_member = _peer_groups(catalog, features)
-    offset, spread = np.array([_middle_and_spread(column) for column in scores.T]).reshape(-1, 2).T.copy()
-    for members in (group[group >= 0] for group in peers):
+        codes = sample.value_codes(sample.labels.instance) * ~np.isnan(scores[:, catalog.value_features])
+        query, scores, *_ = layout(predicate, scores, codes)
+        predicate = predicate[query]
+    peers, own_member = _peer_groups(catalog, [catalog.features[number] for number in plain])
+    groups = [group[group >= 0] for group in peers]
+    offset, spread = np.zeros(scores.shape[1]), np.ones(scores.shape[1])
+    for members in *groups, *np.setdiff1d(np.arange(len(offset)), peers):
         offset[members], spread[members] = _middle_and_spread(scores[:, members])
-    readings = readings_of(peers, own_member, labels.predicate, standardised(scores, offset, spread))
+    readings = readings_of(peers, own_member, predicate, standardised(scores, offset, spread))
 
-    kept = [fold[rows] != number for number in range(folds + 1)]
-    allowed = np.minimum(
-        np.bincount(labels.predicate[~catalog.takes_value[labels.predicate]]) // ROWS_PER_CUT, CUTS_PER_TREE
-    )
-    found = [_sharp_cuts(readings[part], labels.take(part), allowed) for part in kept]
-    cuts = sorted({cut for some in found for cut in some})
-    coarse: list[Ramp] = []
-    fine = [_ramp(reading, _not_nan(readings[:, reading]), below, above, CUT_HEIGHT) for reading, below, above in cuts]
-    for number, values in enumerate(map(_not_nan, readings.T)):
-        alike = len(offset) + 1 if number <= len(offset) else 2 * len(peers)
+    pooled = _read_only_as_groups(groups, ~np.isnan(scores))
+    coarse, fine = list[Ramp](), list[Ramp]()
+    for number in np.setdiff1d(np.arange(len(readings)), pooled).tolist():
+        values, alike = _not_nan(readings[number]), len(offset) + 1 if number <= len(offset) else 2 * len(peers)
         coarse += _coarse_ramps(number, values)
-        most = MAX_CONFIDENCE_STEPS if len(features) <= number < len(offset) else MAX_STEPS
+        most = MAX_CONFIDENCE_STEPS if len(plain) <= number < len(offset) else MAX_STEPS
         fine += _quantile_ramps(number, values, min(most, STEP_BUDGET // alike, len(values) // ROWS_PER_STEP))
     reading, start, slope, low, high = np.array(fine + coarse, dtype=np.float32).reshape(-1, 5).T.copy()
     readers = peers, own_member, _own_polls(catalog), reading.astype(np.intp)
-    usable = np.array([[cut in some for cut in cuts] for some in found], dtype=bool)
-    return Encoding(*readers, offset, spread, start, slope, low, high, len(fine)), usable
+    return Encoding(*readers, offset, spread, start, slope, low, high, len(fine), _flagging(catalog, plain[pooled]))
+
+
+def _read_only_as_groups(groups: Sequence[Ints], has_opinion: Bools) -> Ints:
+    """The features that get no inputs of their own. There is room for few, and groups with more opinions go first."""
+    room, pooled = MOST_APART, list[int]()
+    for members in sorted(groups, key=lambda members: -has_opinion[:, members].mean()):
+        if len(members) <= room:
+            room -= len(members)
+        else:
+            pooled += members.tolist()
+    return np.array(pooled, dtype=np.intp)
+
+
+def _flagging(catalog: Catalog, pooled: Ints) -> Floats | None:
+    """`Encoding.flagging`. The polls of a resource share a flag if all their features are `pooled`."""
+    apart = set(np.delete(catalog.feature_poll, pooled).tolist())
+    sharing = {catalog.polls[poll].resource for poll in set(catalog.feature_poll[pooled].tolist()) - apart}
+    flag = np.arange(len(catalog.polls))
+    for name in sharing:
+        polls = [poll for poll in catalog.polls_of[name].tolist() if poll not in apart]
+        flag[polls] = polls[0]
+    member = flag[:, None] == np.unique(flag)
+    return (
+        None if member.shape[1] == len(flag) else member * np.where(member.sum(axis=0) > 1, SHARED_FLAG, 1).astype("f4")
+    )
 
 
 def _not_nan(column: Floats) -> Floats:
@@ -117,29 +119,6 @@ def _ramp(reading: int, values: Floats, first: float, last: float, height: float
     slope = height / max(last - first, 1e-20)
     centre = float(values.clip(first, last).mean(dtype=float))
     return Ramp(reading, centre, slope, (first - centre) * slope, (last - centre) * slope)
-
-
-def _sharp_cuts(readings: Floats, labels: Labels, allowed: Ints) -> list[Cut]:
-    """The strongest splits in a small tree for each predicate, which is `allowed` that many.
-
-    A network is slow to find a hard threshold, such as a lab test's normal range, that a tree finds at once.
-    """
-    found: dict[Cut, float] = {}
-    for predicate in np.intersect1d(np.flatnonzero(allowed), labels.predicate) if readings.size else ():
-        known, truth = readings[labels.predicate == predicate], labels.truth[labels.predicate == predicate]
-        leaves = 1 + allowed[predicate]
-        grower = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=leaves, min_samples_leaf=3, random_state=0)
-        tree = grower.fit(known, truth).tree_
-        deviance = 2 * np.log(2) * tree.impurity * tree.n_node_samples
-        if deviance[tree.children_left < 0].sum() > (1 - RULE_LIKE) * deviance[0]:
-            continue
-        for node in np.flatnonzero(tree.children_left >= 0):
-            evidence = deviance[node] - deviance[tree.children_left[node]] - deviance[tree.children_right[node]]
-            values, at = known[:, tree.feature[node]], tree.threshold[node]
-            below, above = values[values <= at], values[values > at]
-            if evidence > CUT_EVIDENCE and len(below) and len(above):
-                found[Cut(int(tree.feature[node]), float(below.max()), float(above.min()))] = evidence
-    return sorted(found, key=found.__getitem__, reverse=True)[:MAX_CUTS]
 
 
 def _peer_groups(catalog: Catalog, features: Sequence[Feature]) -> tuple[Ints, Ints]:

@@ -1,16 +1,17 @@
-"""One network for all predicates, which reads whatever evidence there is so far."""
+"""One network for all predicates, which reads whatever evidence there is so far, with trees where they help."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from askworld.core.arrays import Bools, Floats, Ints, State, highest, logit, sigmoid
+from askworld.core.arrays import Bools, Floats, Ints, State, highest, logit, relu, sigmoid
 from askworld.core.episode import Episode
 from askworld.core.policy import MOST_CANDIDATES, Candidates
 from askworld.core.question import NO_VALUE, YES
 from askworld.integrators.encoding import Encoding
+from askworld.integrators.forests import Forest, blended, sided
 from askworld.integrators.proposals import CandidateTable, ProposalLayout
 
 NO_AND_YES = np.array([0, 1], dtype=np.float32)
@@ -20,6 +21,7 @@ class Evidence(NamedTuple):
     """The network's inputs: a row for each query, and then one for each further value proposed."""
 
     inputs: Floats
+    readings: Floats  # [readings, rows]: what the inputs' ramps were read from
     predicate: Ints  # [rows]
     table: CandidateTable | None  # None where no source gives values
 
@@ -35,9 +37,15 @@ class Evidence(NamedTuple):
     ) -> Self:
         """The last four arguments are as in an `Episode`."""
         if layout is None:
-            return cls(encoding(predicate, answered, scores), predicate, None)
+            readings = encoding.readings(predicate, scores)
+            return cls(encoding.inputs(predicate, answered, readings), readings, predicate, None)
         query, scores, categories, table = layout(predicate, scores, values)
-        return cls(encoding(predicate[query], answered[query], scores, categories[query]), predicate[query], table)
+        readings = encoding.readings(predicate := predicate[query], scores)
+        return cls(encoding.inputs(predicate, answered[query], readings, categories[query]), readings, predicate, table)
+
+    def flags(self, encoding: Encoding) -> Floats:
+        """[flags, rows]: the inputs that follow the ramps."""
+        return self.inputs.T[len(encoding.reading) :]
 
     def places(self, code: Ints) -> Ints:
         """Where these answers are among each query's `logits`."""
@@ -67,49 +75,56 @@ def log_odds(weights: Mapping[str, Any], inputs: Any, predicate: Any) -> Any:
     h = relu(z[1:] + embedding[predicate]), then h += relu(h · W_hidden + b)
     log-odds = z[0] + prior[predicate] + h · (w_output + w_output[predicate])
     """
-    polls = weights["crowding"].shape[-2]
+    flags = weights["crowding"].shape[-2]
     # Resources that repeat each other should be averaged, not added, so each response dilutes the rest.
-    dilution = 1 / (inputs[:, -polls:] @ weights["crowding"] + weights["room"])
+    dilution = 1 / (inputs[:, -flags:] @ weights["crowding"] + weights["room"])
     first = inputs @ weights["input"] * dilution
-    hidden = (first[..., 1:] + weights["predicate"][..., predicate, :]).clip(0)
-    hidden = hidden + (hidden @ weights["hidden"] + weights["hidden_bias"]).clip(0)
+    hidden = relu(first[..., 1:] + weights["predicate"][..., predicate, :])
+    hidden = hidden + relu(hidden @ weights["hidden"] + weights["hidden_bias"])
     # The first unit skips the hidden layers, so that a logistic regression, or a weighted vote, is always within reach.
     direct = first[..., 0] + weights["prior"][..., predicate]
     return direct + (hidden * (weights["output"] + weights["predicate_output"][..., predicate, :])).sum(-1)
 
 
-def logits(weights: Mapping[str, Any], evidence: Evidence, array: Callable[[Any], Any] = np.asarray) -> Any:
-    """[queries, places], whose softmax is the belief. `array` turns NumPy's arrays into those of the weights.
+def logits(weights: Mapping[str, Any], evidence: Evidence, odds: Any, array: Callable[[Any], Any] = np.asarray) -> Any:
+    """[queries, places], whose softmax is the belief, from each row's `odds`. `array` converts to the weights' type.
 
     A choice has a further term, linear in the query's inputs: some are common, and some are mistaken for others.
     """
-    inputs, table = array(evidence.inputs), evidence.table
-    odds = log_odds(weights, inputs, evidence.predicate)
-    if table is None:
+    if (table := evidence.table) is None:
         return odds[..., None] * array(NO_AND_YES)
     joined = odds[..., table.row] * array(table.scored) + array(table.offset)
     if "choice" not in weights:
         return joined
-    return joined + (inputs[: len(table.row)] @ weights["choice"] + weights["choice_bias"]) * array(table.is_choice)
+    inputs = array(evidence.inputs[: len(table.row)])
+    return joined + (inputs @ weights["choice"] + weights["choice_bias"]) * array(table.is_choice)
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkIntegrator:
-    """Trained by `network_training`; served in NumPy."""
+    """Trained by `network_training` and `boosting`; served in NumPy."""
 
     encoding: Encoding
     weights: dict[str, Floats]
     layout: ProposalLayout | None = None
+    forests: Mapping[int, Forest] = field(default_factory=dict)  # by predicate
 
     def evidence(self, episode: Episode) -> Evidence:
         seen = episode.predicate, episode.answered, episode.scores, episode.values
         return Evidence.of(self.encoding, self.layout, *seen)
 
+    def odds(self, evidence: Evidence) -> Floats:
+        """The log-odds of each row."""
+        odds: Floats = log_odds(self.weights, evidence.inputs, evidence.predicate)
+        if not self.forests:
+            return odds
+        return blended(self.forests, odds, evidence.predicate, sided(evidence.readings, evidence.flags(self.encoding)))
+
     def judge(self, evidence: Evidence) -> Judgement:
+        odds = self.odds(evidence)
         if (table := evidence.table) is None:  # the softmax of two logits, more quickly
-            odds = log_odds(self.weights, evidence.inputs, evidence.predicate)
             return Judgement(sigmoid(odds.astype(float)), odds, evidence.inputs, None)
-        joined = logits(self.weights, evidence)
+        joined = logits(self.weights, evidence, odds)
         chance = np.exp(joined - joined.max(axis=1, keepdims=True))
         chance /= chance.sum(axis=1, keepdims=True)
         chance[:, 0] = 0  # what is left over is no candidate
@@ -126,10 +141,12 @@ class NetworkIntegrator:
         return self.judge(self.evidence(episode)).candidates
 
     def state(self) -> State:
-        layout = self.layout and self.layout.state()
-        return {"kind": "network", "encoding": vars(self.encoding), "weights": self.weights, "layout": layout}
+        forests = {str(predicate): asdict(forest) for predicate, forest in self.forests.items()}
+        parts = {"weights": self.weights, "layout": self.layout and self.layout.state(), "forests": forests}
+        return {"kind": "network", "encoding": asdict(self.encoding), **parts}
 
     @classmethod
     def load(cls, state: State) -> Self:
         layout = ProposalLayout(**state["layout"]) if state.get("layout") else None
-        return cls(Encoding(**state["encoding"]), state["weights"], layout)
+        forests = {int(predicate): Forest(**each) for predicate, each in (state.get("forests") or {}).items()}
+        return cls(Encoding(**state["encoding"]), state["weights"], layout, forests)

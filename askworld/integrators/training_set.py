@@ -1,5 +1,6 @@
 """Drawing partial evidence from a recording, to train on."""
 
+from copy import copy
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from askworld.integrators.proposals import ProposalLayout
 RELEVANCE_ROWS = 2000
 JUDGED_AT_ONCE = 1024
 OUTAGE_SHARE = 0.25
+DENSITIES = -1.5, 4.0  # the range of the log of a mask's factor on each poll's relevance
+RANDOM_SHARE = 0.4  # of a draw has random masks, once there are a policy's own to learn from
 
 
 class MaskedQueries(NamedTuple):
@@ -33,7 +36,11 @@ class MaskedQueries(NamedTuple):
 
 
 class TrainingSet:
-    """A recording's labelled queries, split into folds and ready to be seen through any mask."""
+    """A recording's labelled queries, split into folds and ready to be seen through any mask.
+
+    Attributes:
+        weight: [labels]. A rare class is drawn more often, so that every batch has some, and this makes up for that.
+    """
 
     def __init__(self, recording: Recording, folds: int, seed: int) -> None:
         self.recording = recording
@@ -41,9 +48,12 @@ class TrainingSet:
         self.answered = recording.answered()
         self.folds, self.fold = folds, recording.folds(folds, seed)
         self.layout = ProposalLayout.fit(recording)
-        self.encoding, self.usable_cuts = fit_encoding(recording, self.layout, self.fold, folds)
+        self.encoding = fit_encoding(recording, self.layout)
         self.rng = np.random.default_rng(seed)
-        self.relevance = self._relevance()
+        self.relevance, self.weight = self._relevance(), self._weights()
+        self.fold_rows = [np.flatnonzero(self.fold == fold) for fold in range(folds)]
+        pools = [*self.fold_rows, np.arange(len(recording))]
+        self._pools = [(rows, np.cumsum(1 / self.weight[rows], dtype=float)) for rows in pools]
         names = list(recording.catalog.resources)
         self.resource = np.array([names.index(poll.resource) for poll in recording.catalog.polls])  # of each poll
 
@@ -68,9 +78,35 @@ class TrainingSet:
         candidates = Candidates(*map(np.concatenate, zip(*lists, strict=True))) if lists else None
         return Judgement(belief, odds, np.empty((len(rows), 0)), candidates)
 
-    def random_masks(self, rows: Ints) -> MaskedQueries:
+    def some_labels(self, count: int, fold: int = -1) -> Ints:
+        """Drawn with chances of 1 / `weight`, from one fold or from all."""
+        rows, chances = self._pools[fold]
+        return rows[chances.searchsorted(self.rng.uniform(0, chances[-1], count))]
+
+    def weighted_sample(self, most: int) -> tuple[Ints, Floats]:
+        """Labels with no repeats, and the share of all the labels that each stands for."""
+        chance = np.minimum(most / self.weight / (1 / self.weight).sum(), 1)
+        rows = np.flatnonzero(self.rng.random(len(chance)) < chance) if len(chance) > most else np.arange(len(chance))
+        share = 1 / chance[rows] if len(chance) > most else np.ones(len(rows))
+        return rows, share / share.sum()
+
+    def draw(self, count: int, visited: MaskedQueries | None = None) -> MaskedQueries:
+        """Queries under random masks, mixed with any states that a policy `visited`."""
+        random = count if visited is None else int(count * RANDOM_SHARE)
+        queries = self.random_masks(self.some_labels(random))
+        if visited is None:
+            return queries
+        return MaskedQueries.join(queries, visited.take(self.rng.integers(len(visited.rows), size=count - random)))
+
+    def with_seed(self, seed: int) -> Self:
+        """The same data with random numbers of its own, for another thread."""
+        twin = copy(self)
+        twin.rng = np.random.default_rng(seed)
+        return twin
+
+    def random_masks(self, rows: Ints, densities: tuple[float, float] = DENSITIES) -> MaskedQueries:
         """Masks from nearly empty to full, in which the polls that matter turn up first."""
-        density = np.exp(self.rng.uniform(-1.5, 4, (len(rows), 1))).astype(np.float32)
+        density = np.exp(self.rng.uniform(*densities, (len(rows), 1))).astype(np.float32)
         chance = density * self.relevance[self.predicate[rows]]
         seen = self.rng.random(chance.shape, dtype=np.float32) < chance + self.recording.catalog.free
         for own, gates in self.recording.catalog.gated(self.predicate[rows]):
@@ -97,6 +133,12 @@ class TrainingSet:
         down = self.rng.choice(self.resource, count, p=reliance / reliance.sum())
         working: Bools = (self.resource != down[:, None]) | (self.rng.random((count, 1)) > OUTAGE_SHARE)
         return working
+
+    def _weights(self) -> Floats:
+        """The root of the share of the label's class, scaled so that each predicate keeps its share of the draws."""
+        prior = self.prior[self.predicate]
+        weight = np.sqrt(np.where(self.truth, prior, 1 - prior)) * (np.sqrt(prior) + np.sqrt(1 - prior))
+        return np.asarray(weight, dtype=np.float32)
 
     def _relevance(self) -> Floats:
         """[predicates, polls], in (0, 1]: how closely each poll alone follows the label."""

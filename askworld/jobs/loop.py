@@ -49,6 +49,7 @@ def answer_in_blocks(
             # A block may miss its share by far in a sorted table, so leave many more rows to make up for it.
             size = min(size, max(SMALLEST_CAPPED_BLOCK, to_ask // 8))
         share, spent = account.left / to_ask, account.spent
+        steering.verdicts.expect(held, budget)
         limits = {predicate: steering.limits(budget, predicate, share) for predicate in steering.catalog.predicates}
         results = runner.run(block := list(islice(remaining, size)), limits)
         steering.pace(results, budget, max(account.spent - spent, sum(result.spent for result in results)), share)

@@ -49,7 +49,7 @@ class Steering:
             if all(self.verdicts.uncertified(limits, budget, number)):
                 return limits._replace(max_spend=0.0, mean_spend=math.inf)  # no response could lead to a verdict
             limits = self.verdicts.settling(limits, budget, number)
-        if limits.mean_spend < math.inf:
+        if limits.mean_spend == mean_spend < math.inf:
             limits = Limits(*limits[:3], self._pacer(budget).aim(mean_spend), *limits[4:])
             if spare := self._pacer(budget).spare(mean_spend):
                 self.on_spare(limits.mean_spend, spare)
@@ -57,8 +57,10 @@ class Steering:
 
     def pace(self, results: Sequence[QueryResult], budget: Budget, spent: float, mean_spend: float = math.inf) -> None:
         """Learn what queries that started under the same `limits` have `spent`."""
+        if (asked := min(mean_spend, budget.mean_spend)) == math.inf:
+            return
         if aims := [aim for result in results if (aim := result.limits.mean_spend) < math.inf]:
-            self._pacer(budget).observe(len(aims), spent, min(mean_spend, budget.mean_spend), aims[0])
+            self._pacer(budget).observe(len(aims), spent, asked, aims[0])
 
     def block_size(self, budget: Budget, job: int) -> float:
         """How many of a `job`'s queries may start under the same `limits`, for its mean spend to hold."""

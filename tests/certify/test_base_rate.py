@@ -40,3 +40,12 @@ def test_other_predicates_only_tighten_and_only_until_it_shows_that_it_is_unlike
 def test_a_few_dozen_sure_beliefs_do_not_free_a_predicate_from_its_callers_base_rate():
     rates = seen(BaseRates.start(np.array([0.5, 0.5])), 0.1, 300)
     assert seen(seen(rates, 0.7, 30, predicate=1), 0.1, 200).shift(1).low < -1
+
+
+def test_many_predicates_with_few_queries_each_show_their_common_base_rate_together():
+    rng, rates = np.random.default_rng(0), BaseRates.start(np.full(25, 0.5))
+    beliefs = sigmoid(2 * (2 * (rng.random(800) < 0.1) - 1 + rng.normal(size=800)))
+    for part in np.array_split(np.arange(800), 25):
+        rates = rates.after(part % 25, beliefs[part])
+    lows = [rates.shift(predicate).low for predicate in range(25)]
+    assert -3.5 < min(lows) <= max(lows) <= logit(0.1)  # each one's own 32 queries leave it open down to -5

@@ -198,7 +198,7 @@ def test_signals_that_turn_round_together_do_not_put_the_blame_on_others(first, 
     askworld.record(queries(700, "l"), tmp_path, resources=resources)
     with askworld.open(askworld.train(tmp_path), resources=resources) as world:
         turned.append("dear")
-        answers = list(world.ask_many(queries(1500), precision=0.9))[750:]
+        answers = list(world.ask_many(queries(1500), precision=0.9, mean_spend=1000))[750:]
         assert sorted(world.changed_resources) == blamed
     assert sum(answer.verdict == ("no" if answer.instance[0] == "t" else "yes") for answer in answers) < 40
 
@@ -256,3 +256,11 @@ async def test_a_mended_resource_stays_out_while_rows_are_asked_again():
                 for name in queries(800, tag).instance:
                     await world.ask("good", name)
             assert world.changed_resources == changed
+
+
+def test_a_source_that_thrifty_queries_rest_on_alone_is_still_seen_to_turn_round():
+    vendors = Vendors()
+    vendors.broken["fair"] = lambda score, _: 1 - score
+    summary = askworld.batch(model(), queries(2000), resources=vendors.resources, precision=0.85)
+    assert min(precisions(summary.answers)) > 0.85
+    assert summary.answers[-1].unavailable == {"fair": "changed"}

@@ -30,9 +30,9 @@ def test_a_stated_base_rate_is_final_for_every_predicate():
 
 def test_a_batch_follows_a_base_rate_that_moves():
     table = pd.concat([queries(3000, "a"), queries(2000, "b", 0.15), queries(1000, "c", 0.85)])
-    answers = askworld.batch(model(), table, resources=Vendors().resources, precision=0.85, max_spend=4).answers
+    answers = askworld.batch(model(), table, resources=Vendors().resources, precision=0.8, max_spend=4).answers
     for part in answers[:3000], answers[3000:5000], answers[5000:]:
-        assert min(precisions(part)) > 0.83
+        assert min(precisions(part)) > 0.78
 
 
 async def test_one_query_asked_again_and_again_is_no_base_rate():

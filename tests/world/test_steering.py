@@ -99,6 +99,18 @@ def test_polling_stops_once_the_verdict_is_settled(model, test):
     assert spend(run(model, test, precision=0.7)) < 0.85 * spend(run(model, test))
 
 
+@pytest.mark.parametrize("wanted", [0.8, 0.9])
+def test_with_no_spending_limit_a_precision_costs_what_it_needs(model, test, wanted):
+    def coverage(answers):
+        return np.mean([answer.verdict != "unknown" for answer in answers])
+
+    answers, lavish = run(model, test, precision=wanted), run(model, test, precision=wanted, mean_spend=1000)
+    assert min(precision(answers, test, verdict)[0] for verdict in ("yes", "no")) >= wanted
+    assert spend(answers) < 0.85 * spend(lavish)
+    assert coverage(answers) > coverage(lavish) - 0.08
+    assert coverage(run(model, test, precision=wanted, mean_spend=spend(answers) / 1.3)) < coverage(answers) - 0.015
+
+
 def test_precision_survives_the_loss_of_the_resource_that_carried_it(model, test):
     answers = run(model, test, precision=0.95, available=np.arange(4) < 3)
     assert min(precision(answers, test, verdict)[0] for verdict in ("yes", "no")) >= 0.94

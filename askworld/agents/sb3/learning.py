@@ -19,7 +19,7 @@ from askworld.core.arrays import Floats
 from askworld.core.episode import ANSWER, LAUNCH, WAIT
 from askworld.envs.sb3 import PollingVecEnv
 from askworld.envs.task import Task
-from askworld.integrators.network_training import single_threaded
+from askworld.integrators.optimising import single_threaded
 from askworld.progress import progress
 
 WIDTH = 64

@@ -9,6 +9,9 @@ import numpy as np
 
 from askworld.core.arrays import Floats, Ints, State
 
+MANY = 64  # queries, of which most then have the limits of the one before
+CHECKING, MOST_CHECKED = 0.1, 0.3  # of a mean spend, and of the queries: see `checked_places`
+
 
 @dataclass(eq=False)
 class ExchangeRates:
@@ -29,8 +32,23 @@ class ExchangeRates:
     def places(self, mean_spend: Floats, deadline: Floats, draw: Floats) -> Ints:
         """Each query's place in `rates`. Between two, its draw picks one, which makes any mean reachable."""
         # No two live queries have quite the same deadline, but all the long ones can share a cached place.
-        places = list(map(self._place, mean_spend.tolist(), np.minimum(deadline, self.deadlines[-1]).tolist()))
-        return np.asarray(places + draw, dtype=np.intp)
+        limits = mean_spend, np.minimum(deadline, self.deadlines[-1])
+        if len(draw) < MANY:
+            return np.asarray(list(map(self._place, *(each.tolist() for each in limits))) + draw, dtype=np.intp)
+        new = np.append(True, (limits[0][1:] != limits[0][:-1]) | (limits[1][1:] != limits[1][:-1]))
+        places = np.array(list(map(self._place, *(each[new].tolist() for each in limits))))
+        return np.asarray(places[new.cumsum() - 1] + draw, dtype=np.intp)
+
+    def checked_places(self, mean_spend: Floats, deadline: Floats, draw: Floats) -> Ints:
+        """The same, but a little of the spend goes to queries that get the lowest rate, and so hear more sources.
+
+        A thrifty query may rest on one source. If all did, nothing would show that it had begun to mislead.
+        """
+        most = self.spends[-1, -1]
+        asked = np.minimum(mean_spend, most)
+        share = np.minimum(CHECKING * asked / (most - (1 - CHECKING) * asked + 1e-300), MOST_CHECKED)
+        places = self.places(np.where(asked < most, (asked - share * most) / (1 - share), mean_spend), deadline, draw)
+        return np.where(draw * 1021 % 1 < share, len(self.rates) - 1, places)
 
     @property
     def idle_rate(self) -> float:

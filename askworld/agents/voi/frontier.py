@@ -17,6 +17,7 @@ from askworld.agents.voi.gains import MOST_GAIN
 from askworld.core.arrays import Floats, Ints
 
 MOST_RATES = 20
+MOST_POLLS = 40  # that a query makes on average; beyond them come hundreds that each add next to nothing
 NEGLIGIBLE = 0.01  # of the loss: spending twice as much for less than this does not count as helping
 SMALL_LOSS = 0.1  # a floor on that loss, or a model that is nearly always right would pay for the tiniest gain
 
@@ -42,7 +43,7 @@ class Setting(NamedTuple):
 Trial = Callable[[float, Floats], Setting]
 
 
-def frontier(trial: Trial, prices: Floats, resource: Ints, merit: Floats) -> list[Setting]:
+def frontier(trial: Trial, prices: Floats, resource: Ints, merit: Floats, unit: float = 1) -> list[Setting]:
     """Settings by rising spend, from buying nothing to where more stops helping.
 
     Args:
@@ -50,31 +51,36 @@ def frontier(trial: Trial, prices: Floats, resource: Ints, merit: Floats) -> lis
         prices: Of each poll.
         resource: The number of each poll's resource.
         merit: By resource: how promising it is, should the rule never buy it.
+        unit: Of quality and loss, in which small differences are judged. Where "yes" is rare, so are errors.
     """
-    plain = _without_markups(trial, prices)
+    plain = _without_markups(trial, prices, unit)
     tried, markups = list(plain), plain[0].markups
     if len(set(resource[prices > 0].tolist())) >= FEWEST_RESOURCES:
         spends = np.maximum.accumulate([each.spend for each in plain])
         for place in dict.fromkeys(spends.searchsorted(np.multiply(MARKED_UP_SPENDS, spends[-1])).tolist()):
-            best = _marked_up(trial, plain[place], markups, resource, merit)
+            best = _marked_up(trial, plain[place], markups, resource, merit, unit)
             if ((markups := best.markups) != 1).any():
                 tried += [best, *(trial(best.rate * factor, markups) for factor in NEARBY)]
     # Lower rates that add nothing on the sample may yet buy more on new queries, so the first of them ends the hull.
     enough = next(each for each in plain if each.spend * LEAST_GAP >= plain[-1].spend)
     between = sorted((each for each in tried if 0 < each.spend < enough.spend), key=lambda each: each.spend)
-    kept = [plain[0]] if enough is plain[0] else _near_hull([plain[0], *between, enough])
+    kept = [plain[0]] if enough is plain[0] else _near_hull([plain[0], *between, enough], unit)
     return kept if enough is plain[-1] else [*kept, plain[-1]]
 
 
-def _without_markups(trial: Trial, prices: Floats) -> list[Setting]:
+def _without_markups(trial: Trial, prices: Floats, unit: float) -> list[Setting]:
     """By falling rate. Rates fall until more would not help, and then the widest gaps in spend are split."""
     # At the first rate nothing that has a price is bought. If all polls are free, any rate will do.
     rate, markups = 1.1 * MOST_GAIN / prices[prices > 0].min(initial=np.inf) or 1e-20, np.ones(len(prices), np.float32)
     found = [trial(rate, markups)]
-    while prices.any():
-        found.append(last := trial(found[-1].rate / 3, markups))
+    step = 3.0
+    while prices.any() and step > 1.5:
+        if (last := trial(found[-1].rate / step, markups)).use[prices > 0].sum() > MOST_POLLS:
+            step **= 0.5
+            continue
+        found.append(last)
         # What is still unbought gains less than the rate, so this bounds what doubling the spend could gain.
-        if last.rate * (last.spend + prices.max()) < NEGLIGIBLE * max(last.loss, SMALL_LOSS):
+        if last.rate * (last.spend + prices.max()) < NEGLIGIBLE * max(last.loss, SMALL_LOSS * unit):
             break
     amounts = [-1.0, *(each.spend for each in found), -1.0]
     found = [each for place, each in enumerate(found) if len(set(amounts[place : place + 3])) > 1]
@@ -87,7 +93,7 @@ def _without_markups(trial: Trial, prices: Floats) -> list[Setting]:
     return found
 
 
-def _marked_up(trial: Trial, plain: Setting, start: Floats, resource: Ints, merit: Floats) -> Setting:
+def _marked_up(trial: Trial, plain: Setting, start: Floats, resource: Ints, merit: Floats, unit: float) -> Setting:
     """One pass of coordinate ascent, from the better of no markups and those of `start`."""
 
     def surplus(setting: Setting) -> float:
@@ -100,7 +106,7 @@ def _marked_up(trial: Trial, plain: Setting, start: Floats, resource: Ints, meri
         for step in (STEP, 1 / STEP) if use[number] else (1 / STEP,):
             for _ in range(MOST_STEPS):
                 changed = trial(plain.rate, np.where(resource == number, np.float32(step) * best.markups, best.markups))
-                if surplus(changed) < surplus(best) + LEAST_IMPROVEMENT:
+                if surplus(changed) < surplus(best) + LEAST_IMPROVEMENT * unit:
                     break
                 best = changed
             if best is not before:
@@ -108,7 +114,7 @@ def _marked_up(trial: Trial, plain: Setting, start: Floats, resource: Ints, meri
     return best
 
 
-def _near_hull(settings: list[Setting]) -> list[Setting]:
+def _near_hull(settings: list[Setting], unit: float) -> list[Setting]:
     """Any other is beaten by a mixture of its neighbours. Those just under the hull keep the steps in spend small."""
     hull: list[Setting] = []
     for each in settings:
@@ -121,7 +127,7 @@ def _near_hull(settings: list[Setting]) -> list[Setting]:
         if each is right:
             kept.append(each)
             left, right = right, next(corners, right)
-        elif LEAST_GAP * kept[-1].spend < each.spend and _shortfall(each, left, right) < NEAR_HULL:
+        elif LEAST_GAP * kept[-1].spend < each.spend and _shortfall(each, left, right) < NEAR_HULL * unit:
             kept.append(each)
     return kept
 

@@ -8,7 +8,6 @@ cheap poll worth buying when it only reveals which costly one matters.
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,12 +15,12 @@ import torch
 from askworld.agents.voi.gains import gain_inputs, log_gains, sureness, worth
 from askworld.core.arrays import Bools, Floats, Ints
 from askworld.integrators.network import Judgement, NetworkIntegrator
-from askworld.integrators.network_training import parameter
+from askworld.integrators.optimising import AdamW, parameter
 from askworld.integrators.training_set import MaskedQueries, TrainingSet
 
 WIDTH = 64
 ROLLOUTS = 256  # simulated queries in progress, for each fold
-LEARNING_RATE = 4e-3
+LEARNING_RATE = 8e-3
 WEIGHT_DECAY = 0.1
 LOOK_AHEAD_MARGIN = 1.5
 REMEMBERED_STEPS = 400
@@ -35,8 +34,8 @@ class GainTrainer:
         price = data.recording.costs.price
         self._price = np.maximum(price, 1e-4 * price.max() or 1.0).astype(np.float32)
         self._working = np.ones(data.answered.shape, dtype=bool)  # in each label's latest rollout
-        self._rows = [np.flatnonzero(data.fold == fold) for fold in range(data.folds)]
-        self._rollouts = [self._start(rows, ROLLOUTS) for rows in self._rows]
+        self._rows = data.fold_rows
+        self._rollouts = [self._start(fold, ROLLOUTS) for fold in range(data.folds)]
         self._visited: deque[MaskedQueries] = deque(maxlen=REMEMBERED_STEPS)
         inputs = self._evaluate(self._rollouts[0], integrator)[1].shape[1]
         predicates, outputs, rng = len(data.prior), len(price) + 1, self._rng
@@ -53,8 +52,7 @@ class GainTrainer:
         # A first guess, from how closely each poll follows the label.
         self._arrays["bias"][:, :-1] = np.log(data.relevance) - 2
         *layers, bias = self._weights.values()
-        groups: list[dict[str, Any]] = [{"params": layers}, {"params": [bias], "weight_decay": 0.0}]
-        self._optimiser = torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+        self._optimiser, self._bias_optimiser = AdamW(layers, WEIGHT_DECAY), AdamW([bias], 0.0)
 
     def train(self, integrators: Sequence[NetworkIntegrator], steps: int) -> None:
         """Fit the gains of these fold integrators."""
@@ -62,10 +60,11 @@ class GainTrainer:
             self._data.informed(integrator, rows) for integrator, rows in zip(integrators, self._rows, strict=True)
         ]
         for step in range(steps):
-            for group, speed in zip(self._optimiser.param_groups, (1, 4), strict=True):
-                group["lr"] = speed * LEARNING_RATE * min(1, 2.02 - 2 * step / steps)
             fold = step % len(integrators)
-            self._rollouts[fold] = self._step(self._rollouts[fold], integrators[fold], self._rows[fold], informed[fold])
+            self._rollouts[fold] = self._step(self._rollouts[fold], integrators[fold], fold, informed[fold])
+            rate = LEARNING_RATE * min(1, 2.02 - 2 * step / steps)
+            self._optimiser.step(rate)
+            self._bias_optimiser.step(4 * rate)
 
     def visited(self) -> MaskedQueries:
         """The states that the policy reached lately."""
@@ -75,9 +74,9 @@ class GainTrainer:
         return {name: array.copy() for name, array in self._arrays.items()}
 
     def _step(
-        self, rollouts: MaskedQueries, integrator: NetworkIntegrator, pool: Ints, informed: Judgement
+        self, rollouts: MaskedQueries, integrator: NetworkIntegrator, fold: int, informed: Judgement
     ) -> MaskedQueries:
-        """Try two polls in each state, and all at once, as `informed` did for the `pool`. Move on by the first."""
+        """Try two polls in each state, and all at once, as `informed` did for the fold. Move on by the first."""
         data, count = self._data, len(rollouts.rows)
         predicate, unseen = data.predicate[rollouts.rows], data.unseen(rollouts)
         before, inputs = self._evaluate(rollouts, integrator)
@@ -93,10 +92,10 @@ class GainTrainer:
         judged, inputs_after = self._evaluate(after, integrator)
         each = worth(before.take(np.tile(np.arange(count), 2)), judged)
         each += self._look_ahead(after, inputs_after, np.tile(per_price.max(axis=1), 2))
-        target = np.append(each, worth(before, informed.take(pool.searchsorted(rollouts.rows)))).reshape(3, count)
-
+        together = worth(before, informed.take(self._rows[fold].searchsorted(rollouts.rows)))
+        target, weight = np.append(each, together).reshape(3, count), usable.any(axis=1) * data.weight[rollouts.rows]
         outputs = np.stack([likely, other, np.full(count, len(self._price))])
-        self._learn(predicted[np.arange(count), outputs], target, usable.sum(axis=1) > 0)
+        self._find_gradients(predicted[np.arange(count), outputs], target, weight)
 
         rollouts = after.take(np.arange(count))
         self._visited.append(after.take(np.arange(count)))
@@ -105,7 +104,7 @@ class GainTrainer:
         doubt = 4 * belief * (1 - belief)
         ended = self._rng.random(count) > 0.95 * doubt**0.15
         ended |= ~(data.unseen(rollouts) & self._working[rollouts.rows]).any(axis=1)
-        rollouts.rows[ended], rollouts.seen[ended] = self._start(pool, int(ended.sum()))
+        rollouts.rows[ended], rollouts.seen[ended] = self._start(fold, int(ended.sum()))
         return rollouts
 
     def _look_ahead(self, queries: MaskedQueries, inputs: Floats, best_rate: Floats) -> Floats:
@@ -116,13 +115,11 @@ class GainTrainer:
         surplus: Floats = (gains - LOOK_AHEAD_MARGIN * best_rate[:, None] * self._price).max(axis=1).clip(0, 1)
         return surplus
 
-    def _learn(self, predicted: torch.Tensor, target: Floats, usable: Bools) -> None:
+    def _find_gradients(self, predicted: torch.Tensor, target: Floats, weight: Floats) -> None:
         # A Tweedie loss, √gain + target / √gain: its minimum is at the mean, and small gains count as well as large.
         root = (predicted.clamp(max=5) / 2).exp() + 1e-2
-        loss = (root + (torch.from_numpy(target) + 1e-2**2) / root) * torch.from_numpy(usable)
-        self._optimiser.zero_grad()
+        loss = (root + (torch.from_numpy(target) + 1e-2**2) / root) * torch.from_numpy(weight)
         loss.mean().backward()  # type: ignore[no-untyped-call]
-        self._optimiser.step()
 
     def _evaluate(self, queries: MaskedQueries, integrator: NetworkIntegrator) -> tuple[Judgement, Floats]:
         """The integrator's judgement, and the gain network's inputs."""
@@ -135,9 +132,9 @@ class GainTrainer:
         draw = 1 - self._rng.random((len(total), 1), dtype=np.float32)
         return np.asarray((total >= total[:, -1:] * draw).argmax(axis=1))
 
-    def _start(self, pool: Ints, count: int) -> MaskedQueries:
+    def _start(self, fold: int, count: int) -> MaskedQueries:
         """New rollouts. Some start part of the way along, as a query does after a failure or a crowded launch."""
-        queries = self._data.random_masks(self._rng.choice(pool, count))
+        queries = self._data.random_masks(self._data.some_labels(count, fold))
         self._working[queries.rows] = working = self._data.working_polls(count)
         begun = self._rng.random((count, 1)) < 0.25
         seen = queries.seen & working & (begun | self._data.recording.catalog.free)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from askworld.core.arrays import Floats, Ints
+from askworld.core.arrays import Floats, Ints, relu
 from askworld.core.catalog import Catalog
 from askworld.core.question import NO_VALUE, YES
 from askworld.integrators.network import Judgement
@@ -57,16 +57,16 @@ def expected_loss(belief: Floats) -> Floats:
 
 def gain_inputs(judgement: Judgement, steps: int) -> Floats:
     """The integrator's coarse inputs, which follow its first `steps`, with the belief that it drew from them."""
-    odds = judgement.odds[:, None]
-    parts = [judgement.inputs[:, steps:], np.tanh(odds), np.minimum(np.abs(odds), 12) * 0.5]
+    odds = judgement.odds[None]
+    parts = [judgement.inputs.T[steps:], np.tanh(odds), np.minimum(np.abs(odds), 12) * 0.5]
     if judgement.candidates is not None:
-        probability = judgement.candidates.probability
-        parts += [4 * probability[:, :3] - 1, 4 - 4 * probability.sum(axis=1, keepdims=True)]
-    return np.concatenate(parts, axis=1, dtype=np.float32)
+        probability = judgement.candidates.probability.T
+        parts += [4 * probability[:3] - 1, 4 - 4 * probability.sum(axis=0, keepdims=True)]
+    return np.concatenate(parts, dtype=np.float32).T
 
 
 def log_gains(weights: Mapping[str, Any], inputs: Any, predicate: Any) -> Any:
     """The network, on NumPy arrays or torch tensors. It gives each poll's gain, then that of all polls together."""
-    hidden = (inputs @ weights["input"] + weights["predicate"][predicate]).clip(0)
-    hidden = hidden + (hidden @ weights["hidden"] + weights["hidden_bias"]).clip(0)
+    hidden = relu(inputs @ weights["input"] + weights["predicate"][predicate])
+    hidden = hidden + relu(hidden @ weights["hidden"] + weights["hidden_bias"])
     return hidden @ weights["output"] + weights["bias"][predicate]

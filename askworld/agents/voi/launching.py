@@ -24,7 +24,8 @@ from askworld.core.episode import WAIT, Episode, amounts_at, total_of
 from askworld.core.policy import Decision
 from askworld.core.status import FLYING
 
-MIN_SAVING = 0.12  # of a query's spend: an earlier answer is worth this much, except to a caller with a mean spend
+# An earlier answer is worth this share of a query's spend, even with time to spare; less to a caller with a mean spend.
+MIN_SAVING, THRIFTY_MIN_SAVING = 0.12, 0.05
 QUICK_ROUND = 0.01  # polls that take less than this share of the time left are all awaited before deciding again
 UNHURRIED_LAUNCHES = 6  # the most in one decision, unless the deadline is near
 LONGEST_GRACE = 1.0  # seconds
@@ -119,10 +120,10 @@ def _choose_launches(
         lost = np.maximum(lost, 1 - later / (2 * arrival[rows, polls] + 1e-9))
         gain[~hurried, UNHURRIED_LAUNCHES:] = 0
     expected_spend = spent + price[:, 0] + np.maximum.reduce(price * (gain > 0), axis=1)
-    expected_spend *= episode.mean_spend == np.inf
+    least_saving = expected_spend * np.where(episode.mean_spend < np.inf, THRIFTY_MIN_SAVING, MIN_SAVING)
     if capped:
-        expected_spend *= episode.money_left > 3 * expected_spend  # near a cap, every saving counts
-    saving = (1 - new_share) * price - (MIN_SAVING * expected_spend)[:, None]
+        least_saving *= episode.money_left > 3 * expected_spend  # near a cap, every saving counts
+    saving = (1 - new_share) * price - least_saving[:, None]
     now = gain * lost >= saving * forecast.saving_rate[:, None]
     now &= gain > min_gain[rows, polls]
     return polls, episode.first_that_fit(now, amounts_at(episode.ceiling, rows, polls)) if capped else now

@@ -39,10 +39,10 @@ class VoiPolicy(Policy):
         unit, least = self._price_unit(episode.costs)
         # Gains count in proportion to the predicate's stakes, which is the same as dividing its rate by them.
         worth = unit * self.stakes[predicate]
-        place, markups = (
-            self.exchange.places(episode.mean_spend / unit, episode.deadline, episode.draw),
-            self.exchange.markups,
-        )
+        wanted, markups = (episode.mean_spend / unit, episode.deadline, episode.draw), self.exchange.markups
+        place = self.exchange.places(*wanted)
+        if some(promised := episode.settle_yes < np.inf):  # a precision
+            place = np.where(promised, self.exchange.checked_places(*wanted), place)
         rate, markup = self.exchange.rates[place], np.float32(1) if markups is None else markups.take(place, axis=0)
         if least < unit:  # a rate that bought nothing must still buy nothing, or a low mean spend could not be held
             rate = np.where(rate >= self.exchange.idle_rate, rate * (unit / least), rate)

@@ -1,6 +1,7 @@
 """Training `voi`: the integrator and the gain network in turns, then the exchange rates."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -16,32 +17,40 @@ from askworld.core.arrays import Floats
 from askworld.core.costs import Costs
 from askworld.core.query import DEFAULT_DEADLINE, Limits
 from askworld.core.recording import Recording
-from askworld.core.replay import replay
-from askworld.integrators.network_training import NetworkTrainer, single_threaded
+from askworld.core.replay import affordable, replay, replay_queries
+from askworld.core.side_by_side import side_by_side
+from askworld.integrators.blending import blend
+from askworld.integrators.boosting import train_forests
+from askworld.integrators.network_training import NetworkTrainer
+from askworld.integrators.optimising import single_threaded
 from askworld.integrators.training_set import TrainingSet
 from askworld.progress import progress
 
 FOLDS = 4
-FIRST_ROUNDS, LATER_ROUNDS = 3, 16
-GAIN_STEPS_PER_POLL, FEWEST_GAIN_STEPS, MOST_GAIN_STEPS = 120, 300, 1200
-TRIAL_QUERIES, HURRIED_TRIAL_QUERIES = 4000, 600
+GAIN_STEPS_PER_POLL, FEWEST_GAIN_STEPS, MOST_GAIN_STEPS = 80, 160, 800
+TRIAL_QUERIES, HURRIED_TRIAL_QUERIES = 2000, 240
 SEARCH_QUERIES = 2000
+LEAST_UNIT = 0.01
 ANY_MEAN_SPEND = 1e300  # a policy with a fixed rate asks only whether there is one
 
 
 def train_voi(recording: Recording, seed: int) -> Trained:
-    steps = min(GAIN_STEPS_PER_POLL * len(recording.catalog.polls), len(recording), MOST_GAIN_STEPS)
+    steps = min(GAIN_STEPS_PER_POLL * len(recording.catalog.polls), len(recording) // 2, MOST_GAIN_STEPS)
     steps = max(steps, FEWEST_GAIN_STEPS)
-    with single_threaded(), progress(None, "training", total=5, unit="stage") as bar:
+    with single_threaded(), progress(None, "training", total=5, unit="stage") as bar, ThreadPoolExecutor(1) as beside:
         data = TrainingSet(recording, FOLDS, seed)
+        trees = beside.submit(train_forests, data.with_seed(seed + 1))
         networks = NetworkTrainer(data)
-        *fold_integrators, served = networks.train(FIRST_ROUNDS)
+        *fold_integrators, served = networks.warm_up()
         gains = GainTrainer(data, served)
         bar.update()
         gains.train(fold_integrators, steps // 4)
         bar.update()
         # Now that there is a policy, the integrator learns the masks that it will really meet.
-        *fold_integrators, served = networks.train(LATER_ROUNDS, gains.visited())
+        integrators = networks.train(visited := gains.visited())
+        if forests := trees.result():
+            integrators = blend(data, integrators, forests, visited)
+        *fold_integrators, served = integrators
         bar.update()
         gains.train(fold_integrators, steps)
         bar.update()
@@ -56,10 +65,9 @@ def train_voi(recording: Recording, seed: int) -> Trained:
 
 def _search_settings(policy: VoiPolicy, data: TrainingSet) -> list[Setting]:
     """Answers are judged by the belief that every poll would give, which is far less noisy than a label."""
-    rows = data.rng.permutation(len(data.truth))[:SEARCH_QUERIES]
+    rows, share = data.weighted_sample(affordable(SEARCH_QUERIES, len(data.resource)))
     sample, informed = data.recording.subset(rows), data.informed(policy.integrator, rows)
     catalog, stakes = sample.catalog, policy.stakes[sample.labels.predicate]
-
     usual = Limits(max(DEFAULT_DEADLINE, 3 * sample.costs.slowest), mean_spend=ANY_MEAN_SPEND)
 
     def trial(rate: float, markups: Floats) -> Setting:
@@ -71,30 +79,35 @@ def _search_settings(policy: VoiPolicy, data: TrainingSet) -> list[Setting]:
         quality = 2 * stakes * right
         loss = stakes * expected_loss(sureness(catalog, result.predicate, result.belief))
         use = np.bincount(result.launches.poll, minlength=len(markups)) / len(sample)
-        return Setting(rate, markups, float(result.spent.mean()), float(quality.mean()), float(loss.mean()), use)
+        return Setting(rate, markups, float(result.spent @ share), float(quality @ share), float(loss @ share), use)
 
     merit = np.bincount(data.resource, data.relevance.mean(axis=0)).astype(float)
-    return frontier(trial, sample.costs.price, data.resource, merit)
+    return frontier(trial, sample.costs.price, data.resource, merit, np.clip(2 * data.prior.min(), LEAST_UNIT, 1))
 
 
 def _measure_exchange(
     settings: Sequence[Setting], policies: Sequence[VoiPolicy], folds: Sequence[Recording]
 ) -> ExchangeRates:
     """What each setting spends on held-out queries, under a range of deadlines."""
-    deadlines = _deadlines(folds[0].costs)
-    spends = np.zeros((len(deadlines), len(settings)))
-    for row, deadline in zip(spends, deadlines, strict=True):
-        size = (TRIAL_QUERIES if deadline == deadlines[-1] else HURRIED_TRIAL_QUERIES) // len(folds)
-        samples = [fold.subset(np.arange(min(len(fold), size))) for fold in folds]
-        limits = Limits(deadline, mean_spend=ANY_MEAN_SPEND)
-        for place, setting in enumerate(settings):
-            fixed = (replace(each, exchange=ExchangeRates.fixed(setting.rate, setting.markups)) for each in policies)
-            runs = [replay(policy, sample, limits) for policy, sample in zip(fixed, samples, strict=True)]
-            row[place] = np.concatenate([run.spent for run in runs]).mean()
     rates, markups = np.array([each.rate for each in settings]), np.array([each.markups for each in settings])
-    return ExchangeRates(
-        rates, deadlines, np.maximum.accumulate(spends, axis=1), markups if (markups != 1).any() else None
-    )
+    deadlines, places = _deadlines(folds[0].costs), np.arange(len(settings))
+    # Here a mean spend of n stands for the n-th setting, so that one replay can try them all.
+    numbered = ExchangeRates(rates, np.ones(1), places[None] * 1.0, markups if (markups != 1).any() else None)
+
+    def spends_at(deadline: float) -> Floats:
+        queries = TRIAL_QUERIES if deadline == deadlines[-1] else HURRIED_TRIAL_QUERIES
+        size = affordable(queries, markups.shape[1]) // len(folds)
+        spent = []
+        for policy, fold in zip(policies, folds, strict=True):
+            rows, place = (each.ravel() for each in np.meshgrid(np.arange(min(len(fold), size)), places))
+            limits: list[Floats | float] = [*Limits(deadline)[:3], place.astype(float), *Limits()[4:]]
+            asked = fold.labels.instance[rows], fold.labels.predicate[rows], limits
+            run = replay_queries(replace(policy, exchange=numbered), fold, *asked, draw=np.zeros(len(rows)))
+            spent.append(run.spent.reshape(len(places), -1))
+        return np.asarray(np.hstack(spent).mean(axis=1))
+
+    spends = np.maximum.accumulate(list(side_by_side(spends_at, deadlines[::-1]))[::-1], axis=1)
+    return replace(numbered, deadlines=deadlines, spends=spends)
 
 
 def _deadlines(costs: Costs) -> Floats:

@@ -10,7 +10,7 @@ An honest voter may also *dissent* on any attribute, and there oppose the crowd 
 on some other. That is what keeps a minority on a subjective attribute from looking like spam.
 """
 
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -18,9 +18,11 @@ from scipy.special import betaln, expit
 
 from ..beliefs import Values
 
-# Each style's slope and bias, and how common it is taken to be.
-STYLES = np.array(list(product((1, 0.5), (-1.5, -1, -0.5, 0, 0.5, 1, 1.5))))
-STYLE_SHARES = np.outer((0.96, 0.04), (0.01, 0.03, 0.08, 0.76, 0.08, 0.03, 0.01)).ravel()
+# Each honest style's slope and bias, and how common it is taken to be. A noisy voter has little bias: with a large one,
+# where "yes" is rare, the style would be that of a coin.
+_KEEN = {(1, -1.5): 1, (1, -1): 3, (1, -0.5): 8, (1, 0): 72, (1, 0.5): 8, (1, 1): 3, (1, 1.5): 1}
+_NOISY = {(0.5, -0.5): 0.2, (0.5, 0): 3.6, (0.5, 0.5): 0.2}
+STYLES, STYLE_SHARES = np.array([*_KEEN, *_NOISY]), np.array([*_KEEN.values(), *_NOISY.values()]) / 100
 # The chance that an honest voter dissents on any one attribute.
 DISSENT = 0.03
 CONSTANTS = np.array([0.003, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.997])

@@ -57,7 +57,7 @@ class Steering:
 
     def pace(self, results: Sequence[QueryResult], budget: Budget, spent: float, mean_spend: float = math.inf) -> None:
         """Learn what queries that started under the same `limits` have `spent`."""
-        if (asked := min(mean_spend, budget.mean_spend)) == math.inf:
+        if not 0 < (asked := min(mean_spend, budget.mean_spend)) < math.inf:
             return
         if aims := [aim for result in results if (aim := result.limits.mean_spend) < math.inf]:
             self._pacer(budget).observe(len(aims), spent, asked, aims[0])

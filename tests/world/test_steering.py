@@ -111,6 +111,14 @@ def test_with_no_spending_limit_a_precision_costs_what_it_needs(model, test, wan
     assert coverage(run(model, test, precision=wanted, mean_spend=spend(answers) / 1.3)) < coverage(answers) - 0.015
 
 
+@pytest.mark.parametrize("cap", [0, 1])
+def test_a_batch_with_a_precision_goes_on_after_its_total_spend_is_used_up(model, test, cap):
+    queries = pd.DataFrame({"instance": np.take(test.instances, test.labels.instance[:1000]), "predicate": "good"})
+    summary = askworld.batch(model, queries, replay=test, precision=0.7, total_spend=cap)
+    assert summary.rows == 1000
+    assert summary.spent <= cap
+
+
 def test_precision_survives_the_loss_of_the_resource_that_carried_it(model, test):
     answers = run(model, test, precision=0.95, available=np.arange(4) < 3)
     assert min(precision(answers, test, verdict)[0] for verdict in ("yes", "no")) >= 0.94

@@ -71,7 +71,7 @@ class Decision(NamedTuple):
 
 
 class Policy(ABC):
-    """Picks the next move of each query in a batch. It keeps no state between calls, and runs in NumPy."""
+    """Picks the next move of each query in a batch. It runs in NumPy, and keeps no state: threads may share it."""
 
     # Whether it reads `Episode.mean_spend`. If not, a mean spend is treated as a cap.
     has_exchange_rate: bool = False

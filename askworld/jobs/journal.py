@@ -63,8 +63,9 @@ def discard_progress(output: Path) -> None:
 class Journal:
     """Holds the last checkpoint, each result since, and the responses bought. Nothing changes until `begin`."""
 
-    def __init__(self, output: Path, job: dict[str, str], overwrite: bool) -> None:
-        self._output, self._job, self._overwrite = output, job, overwrite
+    def __init__(self, output: Path, job: dict[str, str], overwrite: bool, *, keeps_results: bool = False) -> None:
+        """A job that `keeps_results`, even once they are written, can go on without its output."""
+        self._output, self._job, self._overwrite, self._keeps_results = output, job, overwrite, keeps_results
         self._stream: IO[bytes]
         self._size = self._checksum = 0
         self._unnoted: list[tuple[int, bytes]] = []
@@ -79,6 +80,8 @@ class Journal:
         try:
             earlier = None if self._overwrite or not self._output.exists() else self._earlier()
             self._moved = None if earlier or self._overwrite else self._of_moved_output()
+            if self._keeps_results and self._moved and self._moved.job == self._job:
+                earlier, self._moved = msgspec.structs.replace(self._moved, size=0, checksum=0), None
             with open_account(ledger=self.ledger) as account:
                 start = account.spent if self._moved is None else self._moved.ledger_start
                 self.checkpoint = earlier or Checkpoint(self._job, start)
@@ -105,10 +108,9 @@ class Journal:
         self._size, self._checksum = self.checkpoint.size, self.checkpoint.checksum
         excess = Excess(self.ledger.with_name("excess"), keep=not self._fresh or self._moved is not None)
         self.excess = self._open_files.enter_context(closing(excess))
-        if self._fresh:
-            if self._moved is None:
-                self.responses.discard()
-            self._save(math.inf)
+        if self._fresh and self._moved is None:
+            self.responses.discard()
+        self._save(math.inf if self._fresh else 0)
         self._stream = self._output.open("ab")
         self._stream.truncate(self._size)
         self.write(b"" if self._size else header)

@@ -16,15 +16,16 @@ LEAST_SHOWN = 0.001  # the probability of a further candidate
 
 
 class AnswerMaker:
-    """It keeps the text of the last part's values, since the next may be given one that nobody proposed there."""
+    """It keeps the text of the last part's values and answers, since the next may be given one that nobody proposed."""
 
     def __init__(self, reader: ResponseReader) -> None:
         self._reader = reader
         self._texts: dict[tuple[str, int], str] = {}
 
     def answers(self, part: PolledPart) -> Iterator[Answer]:
-        texts = self._texts_of(part)
-        texts, self._texts = self._texts | texts, texts
+        given = set(part.evidence.answer[:, 0].tolist())
+        texts = self._texts | (proposed := self._texts_of(part))
+        self._texts = {key: text for key, text in texts.items() if key in proposed or key[1] in given}
         for row, codes, chances in zip(
             part.rows, part.evidence.answer.tolist(), part.evidence.chance.tolist(), strict=True
         ):

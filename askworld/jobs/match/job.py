@@ -145,7 +145,7 @@ def _live(
     find = partial(_check_predicate, job.reference, questions, named[job.reference].predicates)
     table = QueryTable(job.queries, job.scratch / "queries", find)
     identity = {TABLE: table.digest.hexdigest(), "command": "match", "seed": str(job.seed)}
-    with Journal(job.output, identity, job.overwrite) as journal, ExitStack() as stack:
+    with Journal(job.output, identity, job.overwrite, keeps_results=True) as journal, ExitStack() as stack:
         start = journal.checkpoint.ledger_start
         account = stack.enter_context(open_account(start + job.cap, journal.ledger))
         used = [named[name] for name in (*sources, job.reference)]

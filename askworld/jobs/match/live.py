@@ -78,6 +78,9 @@ class LivePoller:
             return None
         return client.stated_price(self._request(resource, query))
 
+    def call_key(self, resource: str, row: RowPolls) -> int:
+        return hash(self._clients[resource].key_of(self._request(resource, row.query)))
+
     def poll(self, due: Mapping[str, Sequence[RowPolls]]) -> None:
         async def poll() -> None:
             try:
@@ -114,7 +117,7 @@ class LivePoller:
             )
             if self.account.fault:
                 raise stopped("match", self.account.fault)
-            if len(due) == before:
+            if len(due) == before and not self._counts[name].given_up:
                 raise out_of_money(self.account)
             if is_down := self._counts[name].given_up or (bool(failed) and name == self._reference):
                 await self._await_resource(name, failed or [*due] or rows)

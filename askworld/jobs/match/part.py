@@ -43,6 +43,9 @@ class Poller(Protocol):
     def stated_price(self, resource: str, query: Query) -> float | None:
         """As quoted or declared; None if the resource cannot be asked about the query."""
 
+    def call_key(self, resource: str, row: RowPolls) -> int:
+        """The same for rows that share one call to the resource, and so pay for it once."""
+
     def poll(self, due: Mapping[str, Sequence[RowPolls]]) -> None:
         """Poll each resource for its rows, until each row has a response or the resource among its `failed`."""
 
@@ -81,10 +84,10 @@ class PolledPart:
         """The reference is the last of `resources`."""
         self.rows, self.resources, self.reader, self._poller, self._prices = rows, resources, reader, poller, prices
         stated = np.array([[poller.stated_price(name, row.query) for row in rows] for name in resources], float).T
-        self._possible, self._stated = ~np.isnan(stated), np.nan_to_num(stated)
+        self._possible, self.stated = ~np.isnan(stated), np.nan_to_num(stated)
         numbers = {name: number for number, name in enumerate(predicates)}
         predicate = np.array([numbers[row.query.predicate] for row in rows], dtype=np.intp)
-        self.evidence = Evidence.blank(predicate, self._stated * prices.factors)
+        self.evidence = Evidence.blank(predicate, self.stated * prices.factors)
 
     def poll(self, wanted: Bools) -> None:
         new = wanted & ~self.evidence.heard
@@ -102,7 +105,7 @@ class PolledPart:
         for place, column in cells:
             self._read(place, column)
         if cells:
-            np.multiply(self._stated, self._prices.factors, out=evidence.price)
+            np.multiply(self.stated, self._prices.factors, out=evidence.price)
 
     def prices_are_ceilings(self) -> bool:
         return bool(self._prices.factors[REFERENCE] < FAR_LESS)
@@ -112,7 +115,7 @@ class PolledPart:
         if (response := row.response(name)) is None:
             return
         self._prices.paid[column] += response.price
-        self._prices.stated[column] += self._stated.item(place, column)
+        self._prices.stated[column] += self.stated.item(place, column)
         if name == self.resources[REFERENCE]:
             evidence.answer[place, 0] = self.reader.answer(row.query.predicate, response.scores)
             return

@@ -36,6 +36,9 @@ class ReplayPoller:
             return float(quote)
         return self.terms[resource].cost_of(query.predicate).price
 
+    def call_key(self, resource: str, row: RowPolls) -> int:
+        return row.place
+
     def poll(self, due: Mapping[str, Sequence[RowPolls]]) -> None:
         recording = self._recording
         for name, rows in due.items():

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,13 +16,13 @@ from askworld.data.tables import TableSource
 from askworld.jobs.batch.output import AnswerWriter, format_of
 from askworld.jobs.batch.queries import QueryTable
 from askworld.jobs.match.answers import AnswerMaker
+from askworld.jobs.match.bill import ReferenceBill
 from askworld.jobs.match.part import GO_ON, PolledPart, Poller, Prices
 from askworld.jobs.match.reading import ResponseReader
 from askworld.jobs.match.saving import record_sample
 from askworld.jobs.match.shuffling import ShuffledTable
 from askworld.jobs.match.summary import MatchSummary
 from askworld.jobs.record.preview import amount
-from askworld.matching.evidence import REFERENCE
 from askworld.matching.matcher import Matcher
 from askworld.progress import progress
 from askworld.runtime.pauses import short_collections
@@ -66,10 +66,8 @@ class MatchRun:
         job, table, shuffled, poller = self._job, self._table, self._shuffled, self._poller
         audit, maker = Audit(table.askable, job.agreement, shuffled.parts), AnswerMaker(self._reader)
         takes_value = np.array([name in self._reader.questions for name in self._predicates])
-        matcher, summary = (
-            Matcher(table.askable, takes_value, audit, self._foresee),
-            MatchSummary(reference=job.reference),
-        )
+        matcher = Matcher(table.askable, takes_value, audit, self._foresee)
+        summary, bill = MatchSummary(reference=job.reference), ReferenceBill(poller)
         with threadpool_limits(1), short_collections(), progress(None, "matching", unit=" spent") as self._bar:
             self._bar.unit_scale, poller.on_paid, done = True, self._bar.update, 0
             for number in range(shuffled.parts):
@@ -81,9 +79,12 @@ class MatchRun:
                     record_sample(part, draws, matcher, poller, table.askable, job.sample)
                 poller.recall(job.reference, [row for row in opened if row.response(job.reference) is None])
                 shuffled.keep(number, zip(numbers, maker.answers(part), strict=True))
-                summary.reference_bill += float(part.evidence.price[:, REFERENCE].sum())
+                bill.add(part)
+                asked = compress(opened, part.evidence.labelled.tolist())
+                summary.left_out += sum(row.response(job.reference) is None for row in asked)
                 done += len(rows)
         summary.agreement, summary.route = audit.agreement, [self._resources[each] for each in matcher.route]
+        summary.reference_bill = bill.total
         return summary
 
     def write(self, write: Callable[[bytes], object], summary: MatchSummary) -> None:

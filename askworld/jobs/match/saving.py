@@ -48,6 +48,13 @@ def record_sample(part: PolledPart, draws: Floats, matcher: Matcher, poller: Pol
             and fields.setdefault(instance, own) == own
         ):
             labelled[instance, predicate] = truth, row
+    # A row that shared another's call paid nothing and took no time, which a new query will not.
+    paid = {
+        (name, poller.call_key(name, row)): response
+        for row in part.rows
+        for name in names
+        if (response := row.response(name)) and response.price
+    }
     with locked(path, questions) as folder:
         terms = {name: _own_predicate_only(poller.terms[name]) for name in names}
         labels = [Label(*pair, truth, False, NO_FIELDS) for pair, (truth, _) in labelled.items()]
@@ -56,7 +63,8 @@ def record_sample(part: PolledPart, draws: Floats, matcher: Matcher, poller: Pol
             for _, row in labelled.values():
                 for name in names:
                     if attempts := [poll for poll in row.polls if poll.resource == name and poll.status != "cancelled"]:
-                        trace, stated = attempts[-1], poller.stated_price(name, row.query)
+                        trace = paid.get((name, poller.call_key(name, row)), attempts[-1])
+                        stated = poller.stated_price(name, row.query)
                         quote = None if stated == terms[name].cost_of(trace.predicate).price else stated
                         log.add(row.query.instance, Poll(name, trace.predicate), trace, trace.price, quote)
 

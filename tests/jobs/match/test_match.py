@@ -15,7 +15,7 @@ import pytest
 import askworld
 from askworld import Proposal, Resource
 from askworld.jobs import outages
-from askworld.jobs.match import shuffling
+from askworld.jobs.match import job, shuffling
 from tests.vendors import failing
 
 CLASSES = ["Retail", "Software", "Energy", "Mining", "Farming", "Banking", "Media", "Travel"]
@@ -186,6 +186,45 @@ def test_identical_rows_are_bought_once_and_share_the_references_answer():
     assert agreement([answer for answer in summary.answers if answer.instance in asked]) == 1
 
 
+def test_the_references_own_bill_counts_identical_rows_once(monkeypatch):
+    monkeypatch.setattr(shuffling, "PART_ROWS", 500)
+    assert Sources().match(pd.concat([table(100)] * 10)).reference_bill == 20 * 100
+
+
+def test_a_model_learns_real_prices_from_rows_that_shared_a_call(tmp_path, monkeypatch):
+    def train(sample, seed):
+        assert not pd.read_csv(sample / "polls.csv").price.eq(0).any()
+        raise askworld.DataError("checked")
+
+    monkeypatch.setattr(job, "train", train)
+    assert "checked" in Sources().match(pd.concat([table(200)] * 3), save_model=tmp_path / "model.askworld").note
+
+
+def test_a_usual_value_is_still_given_after_a_part_in_which_nobody_said_it(monkeypatch):
+    monkeypatch.setattr(shuffling, "PART_ROWS", 800)
+    sources, queries = Sources(["small", "large"]), table(4000, ["ceo", *["listed"] * 49])
+    sources.broken["large"] = lambda said, instance: said if int(instance[1:]) % 50 else "Ann"
+    sources.broken["small"] = lambda said, instance: said if int(instance[1:]) % 50 else None
+    answers = sources.match(queries, agreement=0.8, seed=2).answers
+    assert {answer.value for answer in answers if answer.predicate == "ceo"} == {"Ann"}
+
+
+def test_an_output_that_was_deleted_is_written_again_for_nothing(tmp_path):
+    sources, output = Sources(), tmp_path / "answers.csv"
+    first, written = sources.match(table(600), output), output.read_bytes()
+    output.unlink()
+    assert sources.match(table(600), output) == first
+    assert output.read_bytes() == written
+    assert sources.bill == first.spent
+
+
+def test_a_quota_that_is_used_up_is_named_and_not_taken_for_the_cap(tmp_path):
+    sources = Sources(["small"])
+    sources.resources.append(Resource("large", trusted, seconds=0.01, price=20, rate_limit=16, rate_period=86_400))
+    with pytest.raises(askworld.AskWorldError, match="'large' takes no more calls"):
+        sources.match(table(500), tmp_path / "answers.csv")
+
+
 def test_a_cap_that_is_too_low_is_told_early_and_a_higher_one_goes_on(tmp_path):
     sources, queries, output = Sources(), table(4000), tmp_path / "answers.jsonl"
     with pytest.raises(askworld.AskWorldError, match=r"stopped early: an agreement of 0\.9 will cost about"):
@@ -254,7 +293,8 @@ def test_rows_that_a_resource_cannot_answer_do_not_stop_the_others(error):
     sources.broken = {"small": fussy, "large": fussy}
     summary = sources.match(table(1500))
     assert all(answer.instance.endswith("07") for answer in summary.answers if answer.verdict == "unknown")
-    assert summary.failed_polls["large"] >= summary.unknown > 0
+    assert summary.failed_polls["large"] >= summary.unknown == summary.left_out > 0
+    assert f"That leaves out {summary.unknown} " in str(summary)
     assert agreement(summary.answers) >= 0.885
 
 

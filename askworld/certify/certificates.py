@@ -15,7 +15,7 @@ from askworld.certify.bound import (
     what_value_labels_certify,
 )
 from askworld.certify.enough import MOST_FORGONE, enough, expected_calls
-from askworld.certify.held_out import HeldOutEpisodes
+from askworld.certify.held_out import Ends, HeldOutEpisodes
 from askworld.core.arrays import Bools, Floats, logit, sigmoid
 from askworld.core.catalog import Catalog
 from askworld.core.costs import Costs, changes
@@ -137,24 +137,24 @@ class Certificates:
             return math.inf
         settled = _settling_odds(*settling(Limits(), dict(demands))[-2:])
 
-        def coverage(point: str, side: int, demand: float) -> float:
-            odds, _ = self._ends(point, side, settled)
+        def coverage(ends: Ends, side: int, demand: float) -> float:
+            odds, _ = self._of_side(ends, side)
             calls = binned(odds) * (_least_odds(side, demand) <= BIN_FLOORS)
             return expected_calls(calls, BIN_DOUBT, probability_of(demand)) / max(len(odds), 1)
 
         points = *(f"mean_spend {step}" for step in range(len(levels))), "free"
-        covered = np.array([sum(coverage(point, *demand) for demand in demands) for point in points])
-        return [*levels, math.inf][enough(np.array([paths[point].mean_spend(*settled) for point in points]), covered)]
+        each = [paths[point].stopped(*settled) for point in points]
+        covered = np.array([sum(coverage(ends, *demand) for demand in demands) for ends in each])
+        return [*levels, math.inf][enough(np.array([ends.mean_spend for ends in each]), covered)]
 
-    def _ends(self, point: str, side: int, settled: tuple[float, float]) -> tuple[Floats, Bools]:
-        """Where a side's episodes end if they stop at those levels: its log-odds, and whether it is so."""
-        odds, right = self._held_out.paths[point].stopped(*settled)
+    def _of_side(self, ends: Ends, side: int) -> tuple[Floats, Bools]:
+        """For the episodes of a side: its log-odds, and whether it is so."""
         own, is_no = self._episodes[side], SIDES[side] == "no"
-        return (-odds if is_no else odds)[own], right[own] != is_no
+        return (-ends.odds if is_no else ends.odds)[own], ends.right[own] != is_no
 
     def _certify(self, side: int, demand: float, points: tuple[str, ...], yes: float, no: float) -> Certificate | None:
         episodes, own = self._held_out, self._episodes[side]
-        ends = [self._ends(point, side, _settling_odds(yes, no)) for point in points]
+        ends = [self._of_side(episodes.paths[point].stopped(*_settling_odds(yes, no)), side) for point in points]
         precision = probability_of(demand)
         threshold = max(certified_threshold(odds, right, episodes.instance[own], precision) for odds, right in ends)
         first = int(BIN_FLOORS.searchsorted(min(max(threshold, _least_odds(side, demand)), BIN_FLOORS[-1])))

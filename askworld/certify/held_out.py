@@ -53,24 +53,23 @@ class BeliefPaths(NamedTuple):
         spent = result.spent_by[keep].astype(np.float32)
         return cls(length.astype(np.int16), ticks[keep].astype(np.int16), right[keep], spent)
 
-    def stopped(self, settle_yes: float, settle_no: float) -> tuple[Floats, Bools]:
-        """The log-odds, NaN with no response, and `right`, where each episode ends if it stops at either level."""
-        responded, last = self.length > 0, self._last(settle_yes, settle_no)
-        final, right = np.full(len(responded), np.nan), np.zeros(len(responded), dtype=bool)
-        final[responded], right[responded] = self.ticks[last] / TICKS, self.right[last]
-        return final, right
-
-    def mean_spend(self, settle_yes: float, settle_no: float) -> float:
-        """What the episodes have spent by then."""
-        assert self.spent is not None
-        return float(self.spent[self._last(settle_yes, settle_no)].sum(dtype=float)) / len(self.length)
-
-    def _last(self, settle_yes: float, settle_no: float) -> Ints:
-        length, odds = self.length[self.length > 0], self.ticks / TICKS
-        ends, stop = length.cumsum(dtype=np.intp), (odds >= settle_yes) | (odds <= settle_no)
-        stop[ends - 1] = True
+    def stopped(self, settle_yes: float, settle_no: float) -> "Ends":
+        """Where each episode ends, if it stops at either of these log-odds."""
+        odds, ends = self.ticks / TICKS, self.length.cumsum(dtype=np.intp)
+        responded = self.length > 0
+        stop = (odds >= settle_yes) | (odds <= settle_no)
+        stop[ends[responded] - 1] = True
         stops = np.flatnonzero(stop)
-        return np.asarray(stops[stops.searchsorted(ends - length)])
+        final, right = np.full(len(ends), np.nan), np.zeros(len(ends), dtype=bool)
+        last = stops[stops.searchsorted((ends - self.length)[responded])]
+        final[responded], right[responded] = odds[last], self.right[last]
+        return Ends(final, right, math.nan if self.spent is None else self.spent[last].sum(dtype=float) / len(ends))
+
+
+class Ends(NamedTuple):
+    odds: Floats  # [episodes]: NaN with no response
+    right: Bools
+    mean_spend: float
 
 
 @dataclass(frozen=True, eq=False)

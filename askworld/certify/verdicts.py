@@ -66,11 +66,11 @@ class VerdictMaker:
         self._settling = lru_cache(4096)(self._find_settling)
         self.uncertified = lru_cache(4096)(self._uncertified)
 
-    def settling(self, limits: Limits, budget: Budget, predicate: int) -> Limits:
-        """The limits, with the beliefs at which polling stops. With no mean spend, they get the one that is enough."""
+    def settling(self, limits: Limits, budget: Budget, predicate: int, *, thrifty: bool) -> Limits:
+        """The limits, with the beliefs at which polling stops, and if `thrifty`, the mean spend that is enough."""
         shift = self._shift(budget, predicate, self._traffic_of(budget).expected_shift)
         demands = self._demands(budget, predicate, shift)
-        return self._settling(limits, tuple(demands.items()), budget.mean_spend == math.inf)
+        return self._settling(limits, tuple(demands.items()), thrifty)
 
     def expect(self, unjudged: Sequence[QueryResult], budget: Budget) -> None:
         """See `Traffic.expect`."""
@@ -123,9 +123,9 @@ class VerdictMaker:
         least_yes, least_no = (probability_of(odds) if odds < math.inf else odds for odds in thresholds)
         return VerdictRule(math.exp(shift.assumed), base_rate, least_yes, 1 - least_no, tuple(notes))
 
-    def _find_settling(self, limits: Limits, items: tuple[tuple[int, float], ...], is_free: bool) -> Limits:
+    def _find_settling(self, limits: Limits, items: tuple[tuple[int, float], ...], thrifty: bool) -> Limits:
         limits = settling(limits, demands := dict(items))
-        if not is_free:
+        if not thrifty:
             return limits
         enough = self.certificates.thrifty(demands, limits._replace(mean_spend=math.inf)).mean_spend
         return limits._replace(mean_spend=min(enough, limits.mean_spend))  # a batch's total cap may leave less

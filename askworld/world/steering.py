@@ -18,6 +18,7 @@ from askworld.model import Model
 from askworld.world.pace import SpendPacer
 
 MOST_PACERS = 256
+MOST_DEGRADED, RECENT = 0.2, 16  # a share of the recent queries
 
 log = logging.getLogger("askworld")
 
@@ -32,6 +33,8 @@ class Steering:
         prior = model.held_out.prior(model.catalog)
         self.monitor = ChangeMonitor(model.catalog, model.expected, prior)
         self._reference_to_name = model.reference
+        # What a precision needs spent is known only for when every resource is there.
+        self.lacks_resources, self._degraded = False, 0.0
         self._pacers = LRUCache[str, SpendPacer](MOST_PACERS)
         # Told the aim of a caller that leaves money unspent, and how much.
         self.on_spare: Callable[[float, float], None] = lambda *_: None
@@ -48,7 +51,8 @@ class Steering:
                 self._reference_to_name = None
             if all(self.verdicts.uncertified(limits, budget, number)):
                 return limits._replace(max_spend=0.0, mean_spend=math.inf)  # no response could lead to a verdict
-            limits = self.verdicts.settling(limits, budget, number)
+            is_usual = not self.lacks_resources and self._degraded < MOST_DEGRADED
+            limits = self.verdicts.settling(limits, budget, number, thrifty=is_usual and budget.mean_spend == math.inf)
         if limits.mean_spend == mean_spend < math.inf:
             limits = Limits(*limits[:3], self._pacer(budget).aim(mean_spend), *limits[4:])
             if spare := self._pacer(budget).spare(mean_spend):
@@ -56,7 +60,9 @@ class Steering:
         return limits
 
     def pace(self, results: Sequence[QueryResult], budget: Budget, spent: float, mean_spend: float = math.inf) -> None:
-        """Learn what queries that started under the same `limits` have `spent`."""
+        """Learn what queries that started under the same `limits` have `spent`, and whether they lacked a resource."""
+        for result in results if budget.precision else ():
+            self._degraded += (result.degraded - self._degraded) / RECENT
         if not 0 < (asked := min(mean_spend, budget.mean_spend)) < math.inf:
             return
         if aims := [aim for result in results if (aim := result.limits.mean_spend) < math.inf]:

@@ -6,7 +6,7 @@ import pytest
 import askworld
 from askworld.certify.certificates import Certificates
 from askworld.core.query import Budget
-from tests.vendors import Vendors, coverage, model, precisions, queries
+from tests.vendors import Vendors, coverage, failing, model, precisions, queries
 
 
 @pytest.mark.parametrize("other", [{"stream": "ads"}, {"max_spend": 4}, {"predicate": "rare"}])
@@ -82,3 +82,11 @@ def test_a_sorted_table_loses_few_verdicts_at_its_seam():
     answers = askworld.batch(model(), table, resources=Vendors().resources, precision=0.9).answers
     assert min(precisions(answers)) > 0.9
     assert coverage(answers) > 0.85
+
+
+async def test_a_precision_buys_dearer_polls_while_the_cheap_ones_that_sufficed_are_out():
+    vendors = Vendors()
+    vendors.broken = dict.fromkeys(["cheap", "fair"], failing("down"))
+    async with askworld.open(model(), resources=vendors.resources) as world:
+        answers = [await world.ask("good", name, precision=0.75) for name in queries(200).instance]
+    assert coverage(answers[50:]) > 0.9

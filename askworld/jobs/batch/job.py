@@ -124,10 +124,9 @@ def _replay(job: BatchSettings, source: RecordingSource) -> Summary:
     ):
         stream.write(format.header)
         to_ask, to_write = tee(queries)
-        writer, steering = (
-            AnswerWriter(to_write, format, stream.write, summary),
-            Steering(job.model, recording.resources),
-        )
+        writer = AnswerWriter(to_write, format, stream.write, summary)
+        steering = Steering(job.model, recording.resources)
+        steering.lacks_resources = bool(job.without)
         runner = ReplayRunner(job.model, recording, steering.monitor, account, mapped)
         runner.available &= [poll.resource not in job.without for poll in recording.catalog.polls]
         instance, predicate = recording.instance_number, recording.catalog.predicate_number
@@ -160,6 +159,7 @@ def _live(job: BatchSettings, resources: Sequence[Resource]) -> Summary:
         cap = journal.checkpoint.ledger_start + job.total_spend if job.total_spend < math.inf else None
         opening = open_world(job.model, resources=resources, total_spend=cap, ledger=journal.ledger)
         opened = stack.enter_context(BackgroundLoop(opening))
+        opened.value.steering.lacks_resources = bool(job.without)
         for name in job.without:
             opened.value.engine.leave_out(name)
         answer_live(opened, queries, journal, format, job.budget)

@@ -20,13 +20,13 @@ BATCH, SMALLEST_BATCH = 256, 64
 LEARNING_RATE = 5e-3
 WEIGHT_DECAY = 0.1
 AVERAGING = 1.5  # a round: the served weights are a moving average, which does much of an ensemble's work
-FIRST_PENALTY, PENALTY_STEP = 0.4, 3  # of a group lasso, which pulls all the weights of an input to zero together
+# A group lasso pulls all the weights of an input to zero together. It starts at FIRST_PENALTY · √(inputs / instances).
+FIRST_PENALTY, PENALTY_STEP = 4, 3
 VOTE_SPREAD = 0.7  # how far the weights of votes are expected to differ, in log-odds
-AMPLE_INSTANCES = 3000  # with fewer, the penalties rise
 VALIDATION_QUERIES = 16_000
 ROUND_STEPS, SHORTEST_ROUND = 150, 50
 FIRST_ROUNDS, MOST_ROUNDS = 2, 16
-PATIENCE, LEAST_IMPROVEMENT = 2, 0.002  # stop after this many rounds that lower the log-loss by less than this share
+PATIENCE, LEAST_IMPROVEMENT = 3, 0.002  # stop after this many rounds that lower the log-loss by less than this share
 NO_FOLD = -1
 
 
@@ -35,12 +35,11 @@ class NetworkTrainer:
 
     def __init__(self, data: TrainingSet) -> None:
         self._data = data
-        scarcity = max(1.0, AMPLE_INSTANCES / len(np.unique(data.recording.label_entities))) ** 0.5
-        self._penalty = scarcity * FIRST_PENALTY
         held_out = np.array([*range(data.folds), NO_FOLD])  # the fold that each network never sees
         rng, count, predicates = data.rng, len(held_out), len(data.prior)
         typical = data.random_masks(rng.integers(len(data.truth), size=BATCH))
         inputs, flagging = data.evidence(typical).inputs.shape[1], data.encoding.flagging
+        self._penalty = FIRST_PENALTY * (inputs / len(np.unique(data.recording.label_entities))) ** 0.5
         flags = typical.seen if flagging is None else typical.seen @ flagging
         self._usually_seen = torch.from_numpy(flags.mean(axis=0, dtype=np.float32))[None]
         vote_kinds = _vote_kinds(data, inputs)

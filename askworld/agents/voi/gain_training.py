@@ -20,7 +20,7 @@ from askworld.integrators.training_set import MaskedQueries, TrainingSet
 
 WIDTH = 64
 ROLLOUTS = 256  # simulated queries in progress, for each fold
-LEARNING_RATE = 8e-3
+LEARNING_RATE, FEW_STEPS = 8e-3, 300  # with more steps, the rate falls as their root
 WEIGHT_DECAY = 0.1
 LOOK_AHEAD_MARGIN = 1.5
 REMEMBERED_STEPS = 400
@@ -62,7 +62,7 @@ class GainTrainer:
         for step in range(steps):
             fold = step % len(integrators)
             self._rollouts[fold] = self._step(self._rollouts[fold], integrators[fold], fold, informed[fold])
-            rate = LEARNING_RATE * min(1, 2.02 - 2 * step / steps)
+            rate = LEARNING_RATE * min(1, FEW_STEPS / steps) ** 0.5 * min(1, 2.02 - 2 * step / steps)
             self._optimiser.step(rate)
             self._bias_optimiser.step(4 * rate)
 

@@ -35,12 +35,7 @@ def thinned(run, seed, **budget):
     part = test.subset(np.sort(np.concatenate([few, false])))
     answers = [json.loads(line) for line in run.answers(part, **budget).read_text("utf-8").splitlines()]
     right = part.labels.truth[[answer["verdict"] == "yes" for answer in answers]]
-    return {
-        "calls": len(right),
-        "right": right.sum(),
-        "recall": right.sum() / len(few),
-        "rate": answers[-1]["base_rate"],
-    }
+    return {"calls": len(right), "right": right.sum(), "recall": right.sum() / len(few)}
 
 
 def own_curve(policy, test):

@@ -81,9 +81,9 @@ def precision_rows(results):
         held = [f"{fmean(run[side]['precision'] or np.nan for run in runs):.3f}" for side in ("yes", "no")]
         yield name, 0.95, "as labelled", *held, f"{fmean(run['coverage'] for run in runs):.0%} get a verdict"
         for wanted in seeds[0]["thinned"]:
-            calls, right, recall, rate = np.mean([list(seed["thinned"][wanted].values()) for seed in seeds], axis=0)
+            calls, right, recall = np.mean([list(seed["thinned"][wanted].values()) for seed in seeds], axis=0)
             precision = f"{right / calls:.3f}" if calls else "no calls"
-            yield name, wanted, f"10% true, estimated {rate:.0%}", precision, "", f"recall of yes {recall:.2f}"
+            yield name, wanted, "10% true", precision, "", f"recall of yes {recall:.2f}"
 
 
 def few_label_rows(results):

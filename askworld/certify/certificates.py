@@ -145,6 +145,9 @@ class Certificates:
         points = *(f"mean_spend {step}" for step in range(len(levels))), "free"
         each = [paths[point].stopped(*settled) for point in points]
         covered = np.array([sum(coverage(ends, *demand) for demand in demands) for ends in each])
+        # No query is to go unasked. A mean spend is met only roughly, so the level below has to ask for all too.
+        silent = np.array([np.isnan(ends.odds).mean() for ends in each])
+        covered[:-1] *= np.append(False, silent[:-2] <= silent[-1] + 1e-3)
         return [*levels, math.inf][enough(np.array([ends.mean_spend for ends in each]), covered)]
 
     def _of_side(self, ends: Ends, side: int) -> tuple[Floats, Bools]:

@@ -13,7 +13,7 @@ from tests.vendors import PRICES, Vendors, coverage, failing, model, queries
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch, tmp_path):
-    monkeypatch.setattr("askworld.jobs.polling.PAUSES", (0, 0.05, 0.2, 0.4))
+    monkeypatch.setattr("askworld.jobs.outages.PAUSES", (0, 0.05, 0.2, 0.4))
     monkeypatch.setattr("askworld.runtime.breaker.FIRST_REST", 0.02)
     monkeypatch.chdir(tmp_path)
 

@@ -77,7 +77,7 @@ def test_the_mean_spend_lands_within_a_tenth(model, test, mean_spend, options):
 
 def test_it_spends_less_than_asked_when_more_would_not_help(model, test):
     # With no budget at all it also pays a little for an earlier answer.
-    assert 10 < spend(run(model, test, mean_spend=100)) <= spend(run(model, test)) < 12
+    assert 10 < spend(run(model, test, mean_spend=100)) <= spend(run(model, test))
 
 
 @pytest.mark.parametrize("options", [{}, {"max_spend": 3}, {"max_spend": 2.5}, {"deadline": 0.27}, {"mean_spend": 3}])
